@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(gridfuse VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GRIDFUSE_TESTS "Build the tests" ON)
+set(GRIDFUSE_SANITIZE "" CACHE STRING "Clang's sanitizers to build with, as in address,undefined")
 
 include(cmake/Settings.cmake)
 

@@ -30,6 +30,15 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
                     -ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
 
+# A shared sanitizer runtime can be preloaded into Python. LLVM and ANTLR are not instrumented.
+if(GRIDFUSE_SANITIZE)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-resource-dir OUTPUT_VARIABLE clang_folder
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  add_compile_options(-fsanitize=${GRIDFUSE_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)
+  add_link_options(-fsanitize=${GRIDFUSE_SANITIZE} -shared-libsan
+                   LINKER:-rpath,${clang_folder}/lib/linux)
+endif()
+
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
