@@ -1,81 +1,109 @@
 """Compares random programs for as long as asked, and shrinks each failure to a few lines.
 
-python -m tests.differential --seconds 600
+python -m tests.differential --seconds 600 --jobs 8
 """
 
 import argparse
 import itertools
+import math
 import multiprocessing
+import os
 import random
-import signal
 import sys
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections import Counter
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 
 from .. import conftest
 from .compare import disagreement
 from .generate import generate
 from .shrink import shrink
+from .survey import summary, survey
+from .worker import Lost, Worker
 
-LONGEST_CASE_SECONDS = 60
+# A survey repeats all the passes, so only one program in this many has one.
+SURVEYED = 10
+# How long after the end of the run a failure may still be shrunk.
+GRACE_SECONDS = 15
+
+worker = Worker()  # each job has its own copy
 
 
-def check(case, device):
-    signal.alarm(LONGEST_CASE_SECONDS)
+def failure_of(case, device):
     try:
-        return disagreement(case, device)
-    finally:
-        signal.alarm(0)
+        failure = worker.run(disagreement, case, device)
+    except Lost as lost:
+        return str(lost)
+    if device == "cuda" and "CUDA_ERROR" in (failure or ""):
+        worker.stop()  # a GPU's context does not recover from a bad access
+    return failure
 
 
-class Worker:
-    """A process of its own, so that a crash or a hang is a failure like any other."""
-
-    def __init__(self):
-        self.pool = None
-
-    def disagreement(self, case, device):
-        self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
-        try:
-            return self.pool.submit(check, case, device).result()
-        except BrokenProcessPool:
-            self.pool = None
-            return "the process crashed or hung"
-
-
-def report(worker, seed, case, device, failure):
+def shrunk(case, device, failure, end):
     def fails_alike(case):
-        return (worker.disagreement(case, device) or "")[:7] == failure[:7]
+        in_time = time.monotonic() < end + GRACE_SECONDS
+        return in_time and (failure_of(case, device) or "")[:7] == failure[:7]
 
-    case = shrink(case, fails_alike)
-    failure = worker.disagreement(case, device) or f"{failure} (but not every time)"
-    print(f"seed {seed} on {device}: {failure}\n{case.describe()}", flush=True)
+    if failure != "hung":
+        case = shrink(case, fails_alike)
+        failure = failure_of(case, device) or f"{failure} (but not every time)"
+    return f"on {device}: {failure}\n{case.describe()}"
 
 
-def main():
+def try_seed(seed, options):
+    """A description of what failed or None, and what the program reached."""
+    case, reached = generate(seed, options.elements), set()
+    for device in options.device or conftest.DEVICES:
+        if failure := failure_of(case, device):
+            return f"seed {seed} {shrunk(case, device, failure, options.end)}", reached
+        if seed % SURVEYED == 0 and device != "interpreter":
+            reached |= worker.run(survey, case, device)
+    return None, reached
+
+
+def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60, help="0 runs one program")
+    parser.add_argument("--seconds", type=float, help="default: 60, unless --programs is given")
+    parser.add_argument("--programs", type=int, help="stop after this many")
+    parser.add_argument("--jobs", type=int, default=1, help="how many programs to try at once")
     parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="the first seed")
     parser.add_argument("--device", action="append", choices=conftest.DEVICES)
     parser.add_argument("--elements", type=int, default=0, help="the least in the first array")
     parser.add_argument("--failures", type=int, default=10, help="stop after this many")
     options = parser.parse_args()
+    options.end = time.monotonic() + (options.seconds or (math.inf if options.programs else 60))
+    return options
+
+
+def main():
+    options = parse_options()
     warnings.simplefilter("ignore")
     conftest.load_stand_in()
+    # No program comes twice, so caches would only cost time.
+    os.environ.update(GRIDFUSE_CACHE_DIR=os.devnull, CUDA_CACHE_DISABLE="1")
 
-    worker, failures, end = Worker(), 0, time.monotonic() + options.seconds
-    for seed in itertools.count(options.seed):
-        case = generate(seed, options.elements)
-        for device in options.device or conftest.DEVICES:
-            if failure := worker.disagreement(case, device):
-                report(worker, seed, case, device, failure)
-                failures += 1
+    seeds = itertools.islice(itertools.count(options.seed), options.programs)
+    running, tried, failures, reached = set(), 0, 0, Counter()
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as jobs:
+        while True:
+            if failures < options.failures and time.monotonic() < options.end:
+                for seed in itertools.islice(seeds, 2 * options.jobs - len(running)):
+                    running.add(jobs.submit(try_seed, seed, options))
+            if not running:
                 break
-        if failures >= options.failures or time.monotonic() >= end:
-            break
-    print(f"{seed - options.seed + 1} programs from seed {options.seed}: {failures} failed")
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            for failure, found in (future.result() for future in done):
+                tried += 1
+                reached.update(found)
+                if failure:
+                    failures += 1
+                    print(failure, flush=True)
+                if tried % 1000 == 0:
+                    print(f"{tried} programs so far", flush=True)
+    if reached:
+        print(f"Reached by every {SURVEYED}th program:\n{summary(reached)}")
+    print(f"{tried} programs from seed {options.seed}: {failures} failed")
     return int(failures > 0)
 
 

@@ -28,8 +28,9 @@ def outcome(run, case):
 
 def distance(a, b):
     """0 for equal elements and for two NaNs; infinite where only one is finite."""
+    a, b = a.astype(np.longdouble), b.astype(np.longdouble)
     with np.errstate(all="ignore"):
-        gap = np.abs(a.astype(np.longdouble) - b.astype(np.longdouble))
+        gap = np.abs(a - b)
     same = (a == b) | ((a != a) & (b != b))
     return np.where(same, 0, np.where(np.isfinite(gap), gap, np.inf))
 

@@ -5,11 +5,13 @@ import warnings
 
 import numpy as np
 
-from . import reference, statements
+from . import kinds, reference
 from .case import Argument, Case, Layout, Statement, mentions
+from .reference import kind_of
 
 DTYPES = [
-    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16"),
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "bfloat16"),
     *["float32"] * 12,
     *["float64"] * 5,
 ]
@@ -25,7 +27,7 @@ def is_tame(value, most_elements):
     if value.size > most_elements or value.ndim > 5:
         return False
     limit = 30 if value.dtype == np.float16 else 1e6
-    return value.dtype.kind != "f" or reference.magnitude(value) < limit
+    return kind_of(value) != "f" or reference.magnitude(value) < limit
 
 
 class Builder:
@@ -53,28 +55,31 @@ class Builder:
 
     def dtype(self):
         dtype = np.dtype(self.choice(*DTYPES))
-        return np.dtype("float64") if self.differentiates and dtype.kind == "f" else dtype
+        return np.dtype("float64") if self.differentiates and kind_of(dtype) == "f" else dtype
 
     def value(self, name):
         return self.grids[name]
 
+    def kind(self, name):
+        return kind_of(self.grids[name])
+
     def axis(self, name):
         return self.random.randrange(self.value(name).ndim)
 
-    def has(self, kinds):
-        return any(value.dtype.kind in kinds for value in self.grids.values())
+    def has(self, letters):
+        return any(kind_of(value) in letters for value in self.grids.values())
 
-    def pick(self, kinds, rank=0, least=0, most=np.inf):
+    def pick(self, letters, rank=0, least=0, most=np.inf):
         """A variable of at least this rank. Recent ones are likelier, which makes long chains."""
         names = [
             name
             for name, value in self.grids.items()
-            if value.dtype.kind in kinds and value.ndim >= rank and least <= value.size <= most
+            if kind_of(value) in letters and value.ndim >= rank and least <= value.size <= most
         ]
         return self.random.choices(names, [1.6**k for k in range(len(names))])[0]
 
     def elements(self, shape, dtype):
-        if dtype.kind == "f":
+        if kind_of(dtype) == "f":
             values = self.rng.normal(size=shape)
             extremes = self.rng.choice(SPECIAL_FLOATS, shape)
         elif dtype.kind == "b":
@@ -118,8 +123,16 @@ class Builder:
             same = self.chance(0.5)
             self.argument(tuple(other), self.grids["a0"].dtype if same else self.dtype())
 
+    def suits(self, value):
+        if not is_tame(value, self.most_elements) or (value.size == 0 and self.chance(0.8)):
+            return False
+        if self.differentiates and kind_of(value) == "f":
+            return value.dtype == np.float64 and np.isfinite(value).all()
+        return True
+
     def try_statement(self, make, target):
         numbers = {argument.name: argument.value for argument in self.arguments[:2]}
+        arguments, grids = list(self.arguments), dict(self.grids)
         try:
             text = make(self, target)
             variables = self.grids | numbers | {"grad": lambda loss, x: np.cos(x)}
@@ -127,17 +140,15 @@ class Builder:
                 warnings.simplefilter("error")
                 value = reference.execute(text, variables)[target]
         except reference.REFUSALS:
-            return None
-        if not is_tame(value, self.most_elements) or (value.size == 0 and self.chance(0.8)):
-            return None
-        suits_differences = value.dtype == np.float64 and np.isfinite(value).all()
-        if self.differentiates and value.dtype.kind == "f" and not suits_differences:
+            value = None
+        if not self.suits(value):
+            self.arguments, self.grids = arguments, grids
             return None
         self.grids[target] = value
         return Statement(target, text)
 
     def assignment_into_argument(self):
-        if self.differentiates or self.grids["a0"].dtype.kind == "b" or self.chance(0.9):
+        if self.differentiates or self.kind("a0") == "b" or self.chance(0.9):
             return []
         text = self.choice("a0 += a0[::-1]", "a0[1:] = a0[:-1]", "a0[::2] *= 2", "a0[2:] = 1")
         reference.execute(text, self.grids)
@@ -146,10 +157,10 @@ class Builder:
     def build(self):
         self.add_arrays()
         body = self.assignment_into_argument()
-        kinds = statements.KINDS + [statements.inner_gradient] * (2 * self.differentiates)
+        makers = kinds.KINDS + [kinds.inner_gradient] * (2 * self.differentiates)
         wanted = self.between(1, 9)
         while len(body) < wanted:
-            if statement := self.try_statement(self.choice(*kinds), f"v{len(body)}"):
+            if statement := self.try_statement(self.choice(*makers), f"v{len(body)}"):
                 body.append(statement)
         results = [
             statement.target
@@ -159,8 +170,8 @@ class Builder:
         ]
         by = ()
         if self.differentiates:
-            by = tuple(a.name for a in self.arguments[2:] if a.value.dtype.kind == "f")
-            results = [name for name in results if self.grids[name].dtype.kind == "f"] or ["a0"]
+            by = tuple(a.name for a in self.arguments[2:] if kind_of(a.value) == "f")
+            results = [name for name in results if self.kind(name) == "f"] or ["a0"]
         seed = self.between(1, 10**6) if self.chance(0.6) else 0
         return Case(tuple(self.arguments), tuple(body), tuple(results), by, seed)
 

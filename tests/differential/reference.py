@@ -8,15 +8,32 @@ import functools
 import itertools
 from types import GeneratorType, SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import torch
 
 MATHS = [
     *("exp", "expm1", "log", "log1p", "log2", "sin", "cos", "tan", "tanh", "sinh", "arctan"),
-    *("arcsin", "arcsinh", "cbrt", "arctan2", "hypot", "power"),
+    *("arcsin", "arcsinh", "cbrt", "arctan2", "hypot", "power", "exp2", "log10", "arccos"),
+    *("cosh", "arccosh", "arctanh", "erf", "sigmoid", "softplus"),
 ]
+FILTERS = [f"{name}{n}d" for name in ("conv", "conv_transpose", "avg_pool") for n in (1, 2, 3)]
+MAX_POOLS = ["max_pool1d", "max_pool2d", "max_pool3d"]
+SUMS = ["sum", "mean", "nansum", "nanmean", "cumsum", "matmul", "einsum"]
+CHOICES = ["maximum", "minimum", "fmax", "max", "min", "clip", "relu", "ptp"]
+BF16 = np.dtype(ml_dtypes.bfloat16)
 ULPS = 4
 REFUSALS = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError, Warning)
+
+
+def kind_of(typed):
+    """NumPy's letter for a type or an array's type, but that bf16 is a float."""
+    dtype = getattr(typed, "dtype", typed)
+    return "f" if dtype == BF16 else dtype.kind
+
+
+def is_array(value):
+    return isinstance(value, np.ndarray | np.generic)
 
 
 def grid(*sizes):
@@ -37,8 +54,31 @@ def from_torch(name):
     return function
 
 
+def through_f64(function):
+    """A PyTorch function of one array, rounded once."""
+
+    def rounded(x, **options):
+        return function(torch.from_numpy(np.array(x, float)), **options).numpy().astype(x.dtype)
+
+    return rounded
+
+
+def keeping_bf16(function):
+    """Works in f32 and rounds once. ml_dtypes would round at every step, or give f32."""
+
+    def rounded(*operands, **options):
+        types = [x.dtype for x in operands if is_array(x)]
+        if BF16 not in types:
+            return function(*operands, **options)
+        common = functools.reduce(lambda a, b: np.add.resolve_dtypes((a, b, None))[2], types)
+        widened = [x.astype(np.float32) if is_array(x) and x.dtype == BF16 else x for x in operands]
+        return function(*widened, **options).astype(common)
+
+    return rounded
+
+
 def magnitude(*operands):
-    arrays = [np.abs(x, dtype=float) for x in operands if isinstance(x, np.ndarray | np.generic)]
+    arrays = [np.abs(x, dtype=float) for x in operands if is_array(x)]
     return max((np.max(x, initial=0, where=np.isfinite(x)) for x in arrays), default=0)
 
 
@@ -48,10 +88,12 @@ class Rounding:
 
     def blur(self, result, scale):
         """Moves each finite element by a few roundings of `scale`, and picks the sign of zeros."""
-        if not isinstance(result, np.ndarray | np.generic) or result.dtype.kind != "f":
+        if not is_array(result) or kind_of(result) != "f":
             return result
         error = self.rng.choice([-1, 1], result.shape) * self.rng.uniform(0.5, 1, result.shape)
-        error = error * ULPS * np.finfo(result.dtype).eps * np.nan_to_num(scale, posinf=0)
+        error = (
+            error * ULPS * float(ml_dtypes.finfo(result.dtype).eps) * np.nan_to_num(scale, posinf=0)
+        )
         moved = np.where(result + error == 0, np.copysign(0, error), result + error)
         return moved.astype(result.dtype)[()]
 
@@ -80,36 +122,61 @@ class Rounding:
 
         return blurred
 
+    def running_product(self, x, axis):
+        result = exact_scope()["cumprod"](x, axis=axis)
+        return self.blur(result, np.abs(result, dtype=float) * x.shape[axis] ** 0.5)
+
+    def bincount(self, index, weights=None, **options):
+        if weights is None:
+            return np.bincount(index, **options)
+        sizes = np.bincount(index, np.abs(weights), **options)
+        return self.blur(np.bincount(index, weights, **options), sizes * index.size**0.5)
+
     def add_at(self, target, index, values):
         sizes = np.abs(target, dtype=float)
         np.add.at(sizes, index, np.abs(values, dtype=float))
         np.add.at(target, index, values)
-        target[...] = self.blur(target, sizes * max(np.size(index), 1) ** 0.5)
+        target[...] = self.blur(target, sizes * max(np.size(values), 1) ** 0.5)
 
 
 @functools.cache
 def exact_scope():
     torch.set_num_threads(1)
     scope = {name: getattr(np, name) for name in np.__all__ if name in vars(np)}
-    for name in ("conv2d", "avg_pool2d", "max_pool2d", "grid_sample"):
+    for name in (*FILTERS, *MAX_POOLS, "grid_sample", "interpolate"):
         scope[name] = from_torch(name)
+    for name in ("erf", "sigmoid", "relu", "softmax", "logsumexp"):
+        scope[name] = through_f64(getattr(torch, name))
+    for name in ("softplus", "gelu"):
+        scope[name] = through_f64(getattr(torch.nn.functional, name))
+    scope |= {"grid": grid, "sum": sum_of, "bfloat16": BF16.type}
+    for name in (*SUMS, "clip", "prod", "cumprod", "var"):
+        scope[name] = keeping_bf16(scope[name])
     scope["sliding_window_view"] = np.lib.stride_tricks.sliding_window_view
-    return scope | {"grid": grid, "sum": sum_of}
+    return scope
 
 
 def noisy_scope(rng):
     scope, rounding = dict(exact_scope()), Rounding(rng)
     for name in MATHS:
         scope[name] = rounding.relative(scope[name])
-    for name in ("maximum", "minimum", "max", "min", "clip", "max_pool2d"):
+    for name in (*CHOICES, *MAX_POOLS):
         scope[name] = rounding.relative(scope[name], ulps=0)
-    for name in ("sum", "mean", "cumsum", "matmul", "einsum", "conv2d", "avg_pool2d"):
+    for name in ("maximum", "minimum"):
+        scope[name].accumulate = rounding.relative(getattr(np, name).accumulate, ulps=0)
+    for name in (*SUMS, *FILTERS):
         scope[name] = rounding.summing(scope[name])
-    scope["prod"] = rounding.relative(np.prod, ulps=4)
-    scope["var"] = rounding.bounded(np.var, lambda x: magnitude(x) ** 2)
+    scope["prod"] = rounding.relative(scope["prod"], ulps=4)
+    scope["var"] = rounding.bounded(scope["var"], lambda x: magnitude(x) ** 2)
     scope["grid_sample"] = rounding.bounded(
         scope["grid_sample"], lambda x, at: magnitude(x) * max(x.shape) * (1 + magnitude(at))
     )
+    scope["interpolate"] = rounding.bounded(
+        scope["interpolate"], lambda x: magnitude(x) * max(x.shape)
+    )
+    for name in ("gelu", "softmax", "logsumexp"):
+        scope[name] = rounding.bounded(scope[name], lambda x: 1 + magnitude(x))
+    scope |= {"cumprod": rounding.running_product, "bincount": rounding.bincount}
     return scope | {"add": SimpleNamespace(at=rounding.add_at)}
 
 

@@ -24,7 +24,7 @@ FOUND = {
 def test_random_programs_agree(device, first):
     for seed in range(first, PROGRAMS[device], SLICES):
         failure = compare.disagreement(generate(seed), device)
-        assert failure is None, f"python -m tests.differential --seconds 0 --seed {seed}"
+        assert failure is None, f"python -m tests.differential --programs 1 --seed {seed}"
 
 
 @pytest.mark.parametrize("name", FOUND)

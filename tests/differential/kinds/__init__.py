@@ -1,0 +1,11 @@
+"""The kinds of statement that programs are made of.
+
+Each takes a `Builder` and the name to assign, and gives text. It need not be valid: what NumPy
+refuses is thrown away. Float functions get only floats, since the language narrows the others.
+"""
+
+from . import control, elementwise, filters, indexing, reductions, stencils  # noqa: F401
+from .parts import KINDS
+from .stencils import inner_gradient
+
+__all__ = ["KINDS", "inner_gradient"]
