@@ -177,6 +177,7 @@ void writeOutputs(const Options& options, const Arguments& arguments,
     formats::write(files.emplace_back(options.plot), {&picture, 1});
   }
   if (DeferredInterrupts::pending()) return;
+  for (formats::PendingFile& file : files) file.flush();
   for (formats::PendingFile& file : files) file.commit();
 }
 

@@ -104,9 +104,21 @@ void PendingFile::write(std::span<const std::byte> bytes) const {
   }
 }
 
-void PendingFile::commit() {
+void PendingFile::flush() {
+  if (descriptor_ < 0) return;
   aboutFile(path_, [&] {
     if (close(std::exchange(descriptor_, -1)) != 0) failTo("write");
+    if (target_.empty()) return;
+    // By name, since a library may have put another file in the place of the one that was open.
+    descriptor_ = open(scratch_.c_str(), O_WRONLY | O_CLOEXEC);
+    if (descriptor_ < 0 || fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0)
+      failTo("write");
+  });
+}
+
+void PendingFile::commit() {
+  flush();
+  aboutFile(path_, [&] {
     if (!target_.empty() && std::rename(scratch_.c_str(), target_.c_str()) != 0) failTo("replace");
     target_.clear();
   });

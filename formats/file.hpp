@@ -62,6 +62,9 @@ class PendingFile {
 
   /// Its errors are for `aboutFile` to complete.
   void write(std::span<const std::byte> bytes) const;
+  /// Waits until the contents are on the disk, so that a power cut after `commit` cannot lose both
+  /// them and the old ones.
+  void flush();
   void commit();
 
  private:
