@@ -6,14 +6,13 @@
 #include <ranges>
 
 #include "ir/print.hpp"
+#include "ir/print/writer.hpp"
 
 namespace gridfuse::passes {
 namespace {
 
-std::string joined(const Exprs& exprs) {
-  std::vector<std::string> parts;
-  for (const Expr expr : exprs) parts.push_back(print(expr));
-  return fmt::to_string(fmt::join(parts, ", "));
+std::string listed(const Exprs& exprs) {
+  return joined(exprs, [](Expr expr) { return print(expr); });
 }
 
 class Printer {
@@ -40,8 +39,8 @@ class Printer {
   int loops(const Exprs& extents, int first, int depth) {
     if (extents.empty()) return depth;
     line(depth,
-         fmt::format("for {} in grid({}):", joined(axes(static_cast<int>(extents.size()), first)),
-                     joined(extents)));
+         fmt::format("for {} in grid({}):", listed(axes(static_cast<int>(extents.size()), first)),
+                     listed(extents)));
     return depth + 1;
   }
 
@@ -50,7 +49,7 @@ class Printer {
       const char* how = sink.write == Write::Add ? "+=" : sink.write == Write::Max ? "max=" : "=";
       const std::string base =
           sink.grid->base != nullptr ? "  # updates " + printName(sink.grid->base) : "";
-      line(depth, fmt::format("{}[{}] {} {}{}{}", printName(sink.grid), joined(sink.indexes), how,
+      line(depth, fmt::format("{}[{}] {} {}{}{}", printName(sink.grid), listed(sink.indexes), how,
                               print(sink.value),
                               sink.mask.isTrue() ? "" : " if " + print(sink.mask), base));
     }
