@@ -267,8 +267,7 @@ bool hasEndlessInnerLoop(const Item& item) {
 void placeLoops(Sequence& items, Context& context) {
   for (Item& item : items) {
     if (item.control != nullptr && item.control->kind == ControlKind::Loop &&
-        !context.rounds.contains(item.control) &&
-        (context.machine.isGpu() || !hasEndlessInnerLoop(item)) &&
+        !context.rounds.contains(item.control) && !hasEndlessInnerLoop(item) &&
         context.choices.pick(true, {true, true, false})) {
       std::optional<LoopKernel> kernel = asLoopKernel(item, context.facts);
       if (!kernel) kernel = asResidentLoop(item, context);
