@@ -12,10 +12,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Where an imported file was, within the folder of the main one.
+fs::path placeOf(const SourceFile& file, const SourceFile& main) {
+  const fs::path path = fs::path(file.name).lexically_normal();
+  const fs::path place =
+      path.lexically_relative(fs::path(main.name).lexically_normal().parent_path());
+  return place.empty() || place.is_absolute() || *place.begin() == ".." ? path.filename() : place;
+}
+
 /// A package's imports, put back in files for the front end to find.
 class UnpackedImports {
  public:
-  explicit UnpackedImports(std::span<const SourceFile> imports) {
+  UnpackedImports(const SourceFile& main, std::span<const SourceFile> imports) {
     std::error_code error;
     std::string pattern = fs::temp_directory_path(error) / "gridfuse-XXXXXX";
     if (error || mkdtemp(pattern.data()) == nullptr) {
@@ -24,7 +32,9 @@ class UnpackedImports {
     folder_ = pattern;
     // One that is not written is reported as missing, by the import that needs it.
     for (const SourceFile& file : imports) {
-      std::ofstream(folder_ / fs::path(file.name).filename(), std::ios::binary) << file.text;
+      const fs::path path = folder_ / placeOf(file, main);
+      fs::create_directories(path.parent_path(), error);
+      std::ofstream(path, std::ios::binary) << file.text;
     }
   }
   ~UnpackedImports() {
@@ -67,7 +77,8 @@ std::unique_ptr<Compiler> openSource(const SourceFile& file,
 
 std::unique_ptr<Compiler> openPackagedSources(const std::vector<SourceFile>& sources) {
   if (sources.size() == 1) return openSource(sources.front(), std::nullopt);
-  return openSource(sources.front(), UnpackedImports(std::span(sources).subspan(1)).folder());
+  return openSource(sources.front(),
+                    UnpackedImports(sources.front(), std::span(sources).subspan(1)).folder());
 }
 
 std::string describeCompiler() {
