@@ -130,6 +130,10 @@ struct Plan {
   /// If a kernel needs them: set by the call to the address of kCounters u32s that no other running
   /// kernel uses. Between kernels they are 0, but for the last, which may be 2^31.
   Register counters = kNoRegister;
+  /// If there are `constants`: set by the call to their address on its device.
+  Register constantsAddress = kNoRegister;
+  /// The elements of the program's tables. Nothing writes them.
+  std::vector<Bits> constants;
 
   std::vector<Step> prologue;  ///< only Compute and Guard
   std::vector<Step> body;

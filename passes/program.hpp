@@ -43,7 +43,8 @@ using Order = std::vector<int>;
 /// A graph after fusion: what runs, in order.
 struct Program {
   Sequence items;
-  Grids roots;  ///< in the order of `Graph::roots`
+  Grids roots;   ///< in the order of `Graph::roots`
+  Grids tables;  ///< those that are read from memory; no item makes them
   /// Why each grid that is not inlined is kept apart from its readers.
   std::unordered_map<Grid, std::string> reasons;
   std::unordered_map<Grid, Order> orders;

@@ -65,7 +65,7 @@ class Box {
 /// The nest of one grid, before anything is substituted into it.
 Nest nestOf(Grid grid, Expr body) {
   const Box outer(grid->kind == GridKind::Scatter ? grid->extents : grid->sizes,
-                  grid->kind == GridKind::Table ? INT32_MAX : kMaxWrittenOutPoints, 0);
+                  kMaxWrittenOutPoints, 0);
   const std::vector<Exprs> points = outer.points();
   Nest nest{outer.remaining};
   const bool joinsTerms =
@@ -75,10 +75,7 @@ Nest nestOf(Grid grid, Expr body) {
   for (const Exprs& indexes : points) {
     Rewriter at = axisRewriter(indexes);
     Sink sink{grid, indexes, {}, boolean(true)};
-    if (grid->kind == GridKind::Table) {
-      sink.value =
-          constant({grid->type, grid->values.empty() ? 0 : grid->values[nest.sinks.size()]});
-    } else if (grid->kind == GridKind::Reduce) {
+    if (grid->kind == GridKind::Reduce) {
       Expr terms;
       for (const Exprs& further : inner.points()) {
         const Expr term = substituteAxes(body, concatenated(indexes, further));
@@ -259,7 +256,11 @@ class Inliner {
       }
       program_.reasons.emplace(grid, std::move(reason));
     }
-    addRoot(grid);
+    if (kind == GridKind::Table) {
+      program_.tables.push_back(grid);
+    } else {
+      addRoot(grid);
+    }
   }
 
   void substitute(Grid grid, const std::vector<Use>& uses) {

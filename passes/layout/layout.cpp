@@ -70,6 +70,7 @@ class LayoutChooser {
         if (argument.layout.strides[d] == Stride::Zero) broadcast_[argument.grid].push_back(d);
       }
     }
+    for (const Grid table : program.tables) orders_[table] = identity(table->rank());
   }
 
   void run() {

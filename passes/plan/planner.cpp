@@ -19,6 +19,41 @@ Expr spanOf(const Argument& argument, const Exprs& strides) {
   return span;
 }
 
+/// Lays tables out in a plan's constants, each once.
+class Constants {
+ public:
+  Constants(Plan& plan, PlanWriter& writer) : plan_(plan), writer_(writer) {}
+
+  Storage storageOf(Grid table, const Order& order) {
+    const auto [place, isNew] = offsets_.try_emplace(table);
+    if (isNew) place->second = append(table);
+    return {address_ + place->second, denseStrides(table->sizes, order), countOf(table->sizes)};
+  }
+
+ private:
+  /// Tables lie as well as blocks do, relative to the first.
+  static constexpr std::size_t kAlignment = 256;
+
+  std::size_t append(Grid table) {
+    if (plan_.constants.empty()) plan_.constantsAddress = writer_.define(address_);
+    const std::size_t first = plan_.constants.size();
+    const std::size_t width = bytesOf(table->type);
+    const std::size_t units = (table->values.size() * width + kAlignment - 1) / kAlignment;
+    plan_.constants.resize(first + units * kAlignment / sizeof(Bits));
+    auto* element = reinterpret_cast<std::byte*>(plan_.constants.data() + first);
+    for (const Bits bits : table->values) {
+      Scalar{table->type, bits}.store(element);
+      element += width;
+    }
+    return first * sizeof(Bits);
+  }
+
+  Plan& plan_;
+  PlanWriter& writer_;
+  Expr address_ = symbol(Type::I64, "constants");
+  std::unordered_map<Grid, std::size_t> offsets_;
+};
+
 }  // namespace
 
 Lowered planProgram(const Graph& graph, const Program& program,
@@ -67,8 +102,11 @@ Lowered planProgram(const Graph& graph, const Program& program,
   }
 
   Launcher launcher(lowered, writer, graph, context);
+  Constants constants(plan, writer);
   const auto planVersion = [&](const Program& version) {
     Planning planning{version, context, writer, launcher, plan.report, arguments};
+    for (const Grid table : version.tables)
+      planning.homes[table] = {constants.storageOf(table, version.orders.at(table))};
     std::vector<Delivery> deliveries;
     for (std::size_t k = 0; k < graph.results.size(); ++k) {
       const Grid grid = version.roots[k];

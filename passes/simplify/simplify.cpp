@@ -234,7 +234,8 @@ Graph separateOutputs(Graph graph) {
     taken.insert(argument.written);
   }
   for (Grid& result : graph.results) {
-    if (result->kind == GridKind::Input || !taken.insert(result).second) {
+    const bool isGiven = result->kind == GridKind::Input || result->kind == GridKind::Table;
+    if (isGiven || !taken.insert(result).second) {
       result = makeMap(result->sizes, read(result, axes(result->rank())), result->location);
     }
   }

@@ -115,12 +115,19 @@ void Gpu::retire(cuda::Module module) {
   retired_.push_back(module);
 }
 
+void Gpu::retire(cuda::Address block) {
+  const std::lock_guard lock(mutex_);
+  retiredBlocks_.push_back(block);
+}
+
 void Gpu::unloadRetired() {
   const OutsideCapture outside;
   std::unique_lock lock(mutex_);
   const std::vector<cuda::Module> modules = std::exchange(retired_, {});
+  const std::vector<cuda::Address> blocks = std::exchange(retiredBlocks_, {});
   lock.unlock();
   for (cuda::Module module : modules) driver().unloadModule(module);
+  for (const cuda::Address block : blocks) driver().freeNow(block);
 }
 
 Bits Gpu::findCounters(unsigned long long stream) const {

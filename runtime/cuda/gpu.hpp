@@ -45,6 +45,8 @@ class Gpu {
   /// Unloading a module waits for the GPU and breaks a capture, and a destructor cannot tell
   /// whether one is under way. So this only notes the module, and needs no GpuScope.
   void retire(cuda::Module module);
+  /// The same for a block that no pool owns.
+  void retire(cuda::Address block);
   void unloadRetired();
 
   /// Plan::counters for a stream that is not capturing; 0 if too many streams have asked.
@@ -68,6 +70,7 @@ class Gpu {
   std::array<Counters, 128> counters_{};
   std::atomic<std::size_t> counterCount_ = 0;
   std::vector<cuda::Module> retired_;
+  std::vector<cuda::Address> retiredBlocks_;
 };
 
 /// Makes a GPU's context current, and then puts back the thread's own.

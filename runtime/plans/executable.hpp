@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "gridfuse/gridfuse.h"
+#include "runtime/cuda/constants.hpp"
 #include "runtime/cuda/kernel.hpp"
 #include "runtime/host/host_code.hpp"
 #include "runtime/plans/instruction.hpp"
@@ -40,6 +41,7 @@ class Executable {
   const bool writesArguments, fetches;
   const std::int64_t mostTileBytes;
   const std::size_t mostParameters;
+  mutable GpuConstants gpuConstants{plan.constants};
 
  private:
   struct LazyKernel {

@@ -93,6 +93,10 @@ class GpuQueue : public GpuMemory {
       record_ = run.registers[plan_.errorRecord] = zeros(sizeof(ErrorRecord));
     }
     if (plan_.counters != Plan::kNoRegister) run.registers[plan_.counters] = counters();
+    if (plan_.constantsAddress != Plan::kNoRegister) {
+      run.registers[plan_.constantsAddress] =
+          run.executable.gpuConstants.address(gpu(), isCapturing_);
+    }
     if (run.profile != nullptr) timer_.emplace(run);
   }
 

@@ -24,6 +24,9 @@ class HostQueue {
       run.registers[plan_.errorRecord] = addressOf(&record_);
     }
     if (plan_.counters != Plan::kNoRegister) run.registers[plan_.counters] = addressOf(counters);
+    if (plan_.constantsAddress != Plan::kNoRegister) {
+      run.registers[plan_.constantsAddress] = addressOf(plan_.constants.data());
+    }
     if (run.profile != nullptr) clock_.emplace();
   }
   ~HostQueue() {

@@ -44,14 +44,15 @@ GRIDFUSE_FIELDS(Report::Region, name, lines, schedule, kernels, reads, writes)
 GRIDFUSE_FIELDS(Report::Stored, name, type, line, reason)
 GRIDFUSE_FIELDS(Report, regions, stored, notes)
 GRIDFUSE_FIELDS(Plan, machine, registers, arguments, results, resultTree, errorRecord, counters,
-                prologue, body, launches, failures, sites, kernels, report)
+                constantsAddress, constants, prologue, body, launches, failures, sites, kernels,
+                report)
 GRIDFUSE_FIELDS(Package::Version, signature, plan)
 #undef GRIDFUSE_FIELDS
 
 template <class Archive>
 void serialize(Archive& archive, Package& package) {
-  archive(package.format, package.sources);
-  if (package.format == Package::kFormat) archive(package.name, package.entry, package.versions);
+  archive(package.format, package.sources, package.name);
+  if (package.format == Package::kFormat) archive(package.entry, package.versions);
 }
 
 namespace {

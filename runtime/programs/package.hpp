@@ -11,12 +11,12 @@ namespace gridfuse {
 
 /// Compiled versions of one function: what `--emit package` writes, and the disk cache holds.
 ///
-/// The bytes are a magic number, the XXH3 checksum of the rest, the format's version, the sources
-/// and then everything else. Only that last part may change between formats, so a later gridfuse
-/// can always compile the sources again.
+/// The bytes are a magic number, the XXH3 checksum of the rest, the format's version, the sources,
+/// the function's name and then everything else. Only that last part may change between formats, so
+/// a later gridfuse can always compile the sources again.
 struct Package {
   /// Rises whenever the meaning of a plan or of its code changes.
-  static constexpr std::uint32_t kFormat = 1;
+  static constexpr std::uint32_t kFormat = 2;
 
   struct Version {
     Signature signature;
@@ -25,8 +25,9 @@ struct Package {
 
   std::uint32_t format = kFormat;
   std::vector<SourceFile> sources;
-  // Read only if the format is this one.
   FunctionName name;
+
+  // Read only if the format is this one.
   Entry entry;
   std::vector<Version> versions;  ///< the fastest first
 };

@@ -4,6 +4,23 @@
 
 using namespace gridfuse;
 
+namespace {
+
+/// A package of another format has no code that can be used, so every call compiles its sources.
+Entry entryFromSources(const gridfuse_program& program, const std::string& name) {
+  const Package& package = *program.package;
+  if (program.compiler() == nullptr) {
+    reject(ErrorKind::File, "the package {} has format {}, not {}; `gridfuse compile` updates it",
+           name, package.format, Package::kFormat);
+  }
+  for (const Entry& entry : program.compiler()->entries()) {
+    if (entry.name == package.name.entry) return entry;
+  }
+  reject(ErrorKind::File, "the package {} lacks the source of its function", name);
+}
+
+}  // namespace
+
 gridfuse_program::gridfuse_program(std::string_view bytes, const gridfuse_load_options& options)
     : placement(options.device),
       arch(options.arch != nullptr ? std::optional(parseArch(options.arch)) : std::nullopt) {
@@ -11,21 +28,13 @@ gridfuse_program::gridfuse_program(std::string_view bytes, const gridfuse_load_o
   if (isPackage(bytes)) {
     package = readPackage(bytes, name);
     if (package->sources.empty()) reject(ErrorKind::File, "the package {} has no source", name);
-    if (package->format == Package::kFormat) {
-      functions.push_back(
-          std::make_unique<gridfuse_function>(*this, package->name, package->entry));
-      return;
-    }
-    if (compiler() == nullptr) {
-      reject(ErrorKind::File, "the package {} has format {}, not {}; `gridfuse compile` updates it",
-             name, package->format, Package::kFormat);
-    }
-    package.reset();
-  } else {
-    std::optional<std::filesystem::path> folder;
-    if (options.folder != nullptr) folder = options.folder;
-    compiler_ = openSource({name, std::string(bytes), std::max(options.first_line, 1)}, folder);
+    if (package->format != Package::kFormat) package->entry = entryFromSources(*this, name);
+    functions.push_back(std::make_unique<gridfuse_function>(*this, package->name, package->entry));
+    return;
   }
+  std::optional<std::filesystem::path> folder;
+  if (options.folder != nullptr) folder = options.folder;
+  compiler_ = openSource({name, std::string(bytes), std::max(options.first_line, 1)}, folder);
   for (const Entry& entry : compiler_->entries()) {
     functions.push_back(
         std::make_unique<gridfuse_function>(*this, FunctionName{entry.name}, entry));

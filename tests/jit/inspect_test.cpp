@@ -78,11 +78,14 @@ TEST_F(Inspect, APackageTakesAnySizesAndStridesOnEveryMachine) {
 }
 
 TEST_F(Inspect, APackageFallsBackOnItsSources) {
-  std::ofstream(folder.path() / "main.expr") << "from other import K\ndef f(x): return K * x\n";
-  std::ofstream(folder.path() / "other.expr") << "K = 3\n";
-  std::string bytes =
-      gf::Program::load(folder.path() / "main.expr").find().emit({vectorView(x).get()}, "package");
-  std::filesystem::remove(folder.path() / "other.expr");
+  std::ofstream(folder.path() / "main.expr")
+      << "from parts.other import K\ndef f(x): return K * x\ndef last(x): return x\n";
+  std::filesystem::create_directory(folder.path() / "parts");
+  std::ofstream(folder.path() / "parts/other.expr") << "K = 3\n";
+  std::string bytes = gf::Program::load(folder.path() / "main.expr")
+                          .find("f")
+                          .emit({vectorView(x).get()}, "package");
+  std::filesystem::remove_all(folder.path() / "parts");
   EXPECT_EQ(compile(bytes)(gf::View(x.data(), {2, 2})).toVector<float>()[3], 12);
   Package later = readPackage(bytes, "");
   ++later.format;
