@@ -35,7 +35,7 @@ def failure_of(case, device):
         failure = worker.run(disagreement, case, device)
     except Lost as lost:
         return str(lost)
-    if device == "cuda" and "CUDA_ERROR" in (failure or ""):
+    if device == "cuda" and "CUDA error" in (failure or ""):
         worker.stop()  # a GPU's context does not recover from a bad access
     return failure
 

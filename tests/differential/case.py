@@ -67,6 +67,13 @@ class Case:
     results: tuple
     by: tuple = ()  # if any, the program gives a loss of its results, and its gradient by these
     schedule_seed: int = 0
+    host_arch: str = ""  # empty for the widest that this processor has
+
+    def settings(self):
+        return {
+            "GRIDFUSE_SCHEDULE_SEED": str(self.schedule_seed or ""),
+            "GRIDFUSE_HOST_ARCH": self.host_arch,
+        }
 
     def text(self, with_gradients=True):
         lines = [statement.text for statement in self.statements]
@@ -87,6 +94,5 @@ class Case:
 
     def describe(self):
         notes = [argument.describe() for argument in self.arguments]
-        if self.schedule_seed:
-            notes.append(f"GRIDFUSE_SCHEDULE_SEED={self.schedule_seed}")
+        notes += [f"{name}={value}" for name, value in self.settings().items() if value]
         return "".join(f"# {note}\n" for note in notes) + self.text()

@@ -14,8 +14,8 @@ MARGIN = 8
 STEP = 1e-6
 
 
-def run_on(device, text, arguments, schedule_seed=0):
-    with mock.patch.dict(os.environ, GRIDFUSE_SCHEDULE_SEED=str(schedule_seed)):
+def run_on(device, text, arguments, settings):
+    with mock.patch.dict(os.environ, settings):
         return gridfuse.compile(text, device=device).f(*arguments)
 
 
@@ -38,7 +38,7 @@ def distance(a, b):
 def compare_values(case, device):
     text, rng = case.text(), np.random.default_rng(0)
     expected = outcome(lambda arguments: reference.run(text, arguments), case)
-    actual = outcome(lambda arguments: run_on(device, text, arguments, case.schedule_seed), case)
+    actual = outcome(lambda arguments: run_on(device, text, arguments, case.settings()), case)
     noisy = []
     for k, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
         if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
@@ -74,7 +74,7 @@ def compare_gradients(case, device):
 
     rng = np.random.default_rng(0)
     moves = {a.name: rng.normal(size=a.value.shape) for a in case.arguments if a.name in case.by}
-    loss, *gradients = run_on(device, case.text(), case.fresh_arguments(), case.schedule_seed)
+    loss, *gradients = run_on(device, case.text(), case.fresh_arguments(), case.settings())
     losses = np.array([loss_at(k * STEP) for k in range(-2, 3)])
     slopes = np.diff(losses) / STEP
     products = [gradient * moves[name] for name, gradient in zip(case.by, gradients, strict=True)]

@@ -173,7 +173,8 @@ class Builder:
             by = tuple(a.name for a in self.arguments[2:] if kind_of(a.value) == "f")
             results = [name for name in results if self.kind(name) == "f"] or ["a0"]
         seed = self.between(1, 10**6) if self.chance(0.6) else 0
-        return Case(tuple(self.arguments), tuple(body), tuple(results), by, seed)
+        arch = self.choice("", "", "", "", "x86-64-v3", "x86-64-v3", "x86-64")
+        return Case(tuple(self.arguments), tuple(body), tuple(results), by, seed, arch)
 
 
 def generate(seed, least_elements=0):

@@ -70,8 +70,7 @@ def patterns():
 def survey(case, device):
     """A set of (heading, name)."""
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"GRIDFUSE_DUMP_DIR": folder, "GRIDFUSE_SCHEDULE_SEED": str(case.schedule_seed)}
-        with mock.patch.dict(os.environ, settings):
+        with mock.patch.dict(os.environ, case.settings(), GRIDFUSE_DUMP_DIR=folder):
             function = gridfuse.compile(case.text(), device=device).f
             report = json.loads(function.explain_as("json", *case.fresh_arguments()))
         dumps = {path.stem.split("-", 2)[2]: path.read_text() for path in Path(folder).iterdir()}
