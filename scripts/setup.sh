@@ -6,6 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 python=$PWD/.venv/bin/python
 cores=$(nproc)
+build_folder=build
 
 need_debian_packages() {
   if ! command -v dpkg-query >/dev/null; then
@@ -64,8 +65,7 @@ need_cuda_files() {
   cuda_root=$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/nvidia/cu13
 }
 
-# Arguments go to CMake. A build folder that exists keeps its generator and other settings.
-configure() {
+need_build_packages() {
   need_debian_packages \
     g++ cmake ninja-build pkg-config ccache lld-22 python3 python3-dev python3-venv \
     llvm-22-dev libzstd-dev antlr4 libantlr4-runtime-dev libutf8proc-dev \
@@ -73,15 +73,25 @@ configure() {
     libfmt-dev libcereal-dev libxxhash-dev nlohmann-json3-dev libcli11-dev \
     libpng-dev libzip-dev libnifti2-dev libniftiio-dev zlib1g-dev \
     libgtest-dev libgmock-dev
+}
+
+need_test_packages() {
+  need_debian_packages qemu-user
+  need_python_packages pytest pytest-xdist numpy torch jax numba pillow nibabel ml_dtypes
+}
+
+# Arguments go to CMake. A build folder that exists keeps its generator and other settings.
+configure() {
+  need_build_packages
   need_environment
   need_cuda_files
   local first_time=()
-  [[ -f build/CMakeCache.txt ]] || first_time=(-G Ninja -DGRIDFUSE_TESTS=OFF)
-  cmake -B build --log-level=WARNING "${first_time[@]}" \
+  [[ -f $build_folder/CMakeCache.txt ]] || first_time=(-G Ninja -DGRIDFUSE_TESTS=OFF)
+  cmake -B "$build_folder" --log-level=WARNING "${first_time[@]}" \
     -DPython_EXECUTABLE="$python" -DGRIDFUSE_CUDA_ROOT="$cuda_root" "$@"
 }
 
 # Arguments go to `cmake --build`.
 build() {
-  cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}" "$@"
+  cmake --build "$build_folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}" "$@"
 }
