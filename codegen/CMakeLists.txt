@@ -1,5 +1,6 @@
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
-llvm_map_components_to_libnames(llvm_libraries X86CodeGen NVPTXCodeGen BitReader Linker)
+llvm_map_components_to_libnames(llvm_libraries X86CodeGen NVPTXCodeGen BitReader Linker
+                                DebugInfoDWARF)
 
 find_file(GRIDFUSE_LIBDEVICE libdevice.10.bc REQUIRED
           HINTS ${GRIDFUSE_CUDA_ROOT} ENV CUDA_HOME ENV CUDA_PATH

@@ -3,7 +3,6 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Support/BuryPointer.h>
-#include <llvm/Support/Threading.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <future>
 
 #include "codegen/backend.hpp"
+#include "codegen/emit/line_table.hpp"
 #include "codegen/emit/statements.hpp"
 #include "codegen/host/host_target.hpp"
 #include "codegen/host/image.hpp"
@@ -39,7 +39,8 @@ Generated generate(const Kernel& kernel, const Machine& machine, const Trace& tr
   codegen::Builder builder(module, machine);
   const auto target = machine.isGpu() ? codegen::makeNvptxTarget(builder, kernel)
                                       : codegen::makeHostTarget(builder, kernel);
-  codegen::emitKernel(builder, *target, kernel);
+  const bool hasLines = (machine.isGpu() || trace.lines) && !kernel.file.empty();
+  codegen::emitKernel(builder, *target, kernel, hasLines);
   if (trace.verify) verify(module);
 
   Generated result{.code = {.name = kernel.name,
@@ -54,7 +55,12 @@ Generated generate(const Kernel& kernel, const Machine& machine, const Trace& tr
       if (trace.dump) result.assembly = result.code.image;
     } else {
       if (trace.dump) result.assembly = backend.assembly(*llvm::CloneModule(module));
-      codegen::linkImage(backend.object(module), result.code);
+      const std::string object = backend.object(module);
+      codegen::linkImage(object, result.code);
+      if (hasLines) {
+        result.code.file = kernel.file;
+        result.code.lines = codegen::readLineTable(object);
+      }
     }
   } catch (...) {
     llvm::BuryPointer(std::move(context));
@@ -66,7 +72,7 @@ Generated generate(const Kernel& kernel, const Machine& machine, const Trace& tr
 }  // namespace
 
 std::vector<KernelCode> generateCode(const std::vector<Kernel>& kernels, const Machine& machine,
-                                     const Trace& trace) {
+                                     const Trace& trace, int threads) {
   std::vector<Generated> generated(kernels.size());
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
@@ -75,10 +81,8 @@ std::vector<KernelCode> generateCode(const std::vector<Kernel>& kernels, const M
       generated[i] = generate(kernels[i], machine, trace, backend);
     }
   };
-  const std::size_t threads =
-      std::min<std::size_t>(kernels.size(), llvm::hardware_concurrency().compute_thread_count());
   std::vector<std::future<void>> helpers;
-  for (std::size_t i = 1; i < threads; ++i) helpers.push_back(std::async(work));
+  for (int i = 1; i < threads && i < std::ssize(kernels); ++i) helpers.push_back(std::async(work));
   work();
   for (std::future<void>& helper : helpers) helper.get();
 

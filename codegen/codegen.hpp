@@ -9,9 +9,9 @@
 
 namespace gridfuse {
 
-/// Machine code for each kernel, generated in parallel. Dumps "llvm", then "ptx" or "asm", each
-/// once, with the text of every kernel.
+/// Machine code for each kernel, generated on up to `threads`. Dumps "llvm", then "ptx" or "asm",
+/// each once, with the text of every kernel.
 std::vector<KernelCode> generateCode(const std::vector<Kernel>& kernels, const Machine& machine,
-                                     const Trace& trace);
+                                     const Trace& trace, int threads = 1);
 
 }  // namespace gridfuse

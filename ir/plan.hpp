@@ -76,6 +76,13 @@ struct KernelCode {
     std::int64_t offset = 0;
   };
   std::vector<Import> imports;
+  /// Of host code that was compiled for a profiler: where each line of `file` starts, from `entry`.
+  struct Line {
+    std::int64_t offset = 0;
+    std::int32_t number = 0;
+  };
+  std::string file;
+  std::vector<Line> lines;
 };
 
 struct PlanArgument {

@@ -12,6 +12,8 @@ struct Trace {
   std::function<void(std::string_view stage, const std::string& text)> dump;
   /// Whether to run the verifier after each stage.
   bool verify = false;
+  /// Whether host code gets a table of source lines, for a profiler. PTX always has one.
+  bool lines = false;
 };
 
 }  // namespace gridfuse

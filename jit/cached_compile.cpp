@@ -51,7 +51,8 @@ Signature withoutExamples(Signature signature) {
 std::string keyOf(const Compilation& job, const Machine& machine, Signature signature) {
   Package question = emptyPackage(job.module, job.name);
   question.versions.push_back({std::move(signature), Plan{machine}});
-  return digestOf(question, fmt::format("{} {} {}", job.scheduleSeed, job.trace.verify, buildId()));
+  return digestOf(question, fmt::format("{} {} {} {}", job.scheduleSeed, job.trace.verify,
+                                        job.trace.lines, buildId()));
 }
 
 }  // namespace
@@ -70,10 +71,11 @@ Plan compileThroughCache(const Compilation& job, const Machine& machine, const D
     key = number < kNumberedVersions ? fmt::format("{}-{}", shared, number)
                                      : keyOf(job, machine, job.signature);
     std::optional<Package> found = cache.load(key);
-    if (!found || found->versions.empty()) break;
+    // Whoever can write to the folder can rename our files, so each says what it was stored as.
+    if (!found || found->name.entry != key || found->versions.empty()) break;
     if (Plan& plan = found->versions.front().plan; fits(plan)) return std::move(plan);
   }
-  Package entry;
+  Package entry{.name = {key}};
   entry.versions.push_back({{}, compile(job, machine)});
   cache.store(key, entry);
   return std::move(entry.versions.front().plan);

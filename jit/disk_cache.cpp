@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "jit/environment.hpp"
+#include "runtime/host/descriptor.hpp"
 
 namespace gridfuse {
 namespace {
@@ -18,21 +19,6 @@ namespace fs = std::filesystem;
 /// Each has an equal part of the limit, so a store looks at only a few of the files.
 constexpr int kShelves = 64;
 constexpr std::string_view kExtension = ".plan";
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  [[nodiscard]] int get() const { return number_; }
-
- private:
-  int number_;
-};
 
 void makePrivateFolders(const fs::path& folder) {
   if (mkdir(folder.c_str(), S_IRWXU) == 0 || errno != ENOENT || !folder.has_relative_path()) return;

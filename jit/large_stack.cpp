@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "runtime/host/fork_delay.hpp"
 #include "runtime/host/system.hpp"
 #include "runtime/reject.hpp"
 
@@ -47,6 +48,7 @@ void onLargeStack(const std::function<void()>& work) {
   rlimit space{RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(RLIMIT_AS, &space);
   std::size_t bytes = std::clamp<std::size_t>(space.rlim_cur / 8, kSmallestStack, kLargestStack);
+  const ForkDelay delay;
   Task task{work};
   pthread_t thread{};
   for (; !start(thread, bytes, task); bytes /= 2) {

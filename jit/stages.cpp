@@ -11,6 +11,8 @@
 #include "jit/large_stack.hpp"
 #include "passes/gradient/gradient.hpp"
 #include "passes/pipeline.hpp"
+#include "runtime/host/jit_dump.hpp"
+#include "runtime/host/system.hpp"
 #include "runtime/reject.hpp"
 #include "runtime/stats.hpp"
 
@@ -43,6 +45,7 @@ Compilation compilationOf(const Module& module, const FunctionName& name,
     job.trace.dump = dumpInto(folder, name.entry);
   }
   job.trace.verify = environment("GRIDFUSE_VERIFY") == "1";
+  job.trace.lines = perfFolder() != nullptr;
   job.scheduleSeed = std::strtoull(environment("GRIDFUSE_SCHEDULE_SEED").c_str(), nullptr, 10);
   return job;
 }
@@ -56,7 +59,7 @@ Plan compile(const Compilation& job, const Machine& machine, Depth depth) {
     Lowered lowered = lower(std::move(graph), machine, job.trace, job.scheduleSeed);
     plan = std::move(lowered.plan);
     if (depth == Depth::Kernels) return;
-    plan.kernels = generateCode(lowered.kernels, machine, job.trace);
+    plan.kernels = generateCode(lowered.kernels, machine, job.trace, threadCount());
     ++stats.compiles;
   });
   return plan;

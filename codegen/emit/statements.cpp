@@ -17,10 +17,9 @@ class Statements {
         kernel_(kernel),
         values_(builder, target, kernel.lanes) {}
 
-  void emitFunction() {
+  void emitFunction(bool lines) {
     bindParameters();
-    // The host's loader has nowhere to put lines.
-    if (builder_.machine().isGpu() && !kernel_.file.empty()) beginLineTable(builder_, kernel_.file);
+    if (lines) beginLineTable(builder_, kernel_.file);
     target_.forEachGroup([&](Value group, Value count) {
       const Expressions::Scope scope(values_);
       for (auto [symbol, value] : {std::pair{kernel_.group, group}, {kernel_.groupCount, count}}) {
@@ -217,8 +216,8 @@ class Statements {
 
 }  // namespace
 
-void emitKernel(Builder& builder, Target& target, const Kernel& kernel) {
-  Statements(builder, target, kernel).emitFunction();
+void emitKernel(Builder& builder, Target& target, const Kernel& kernel, bool lines) {
+  Statements(builder, target, kernel).emitFunction(lines);
 }
 
 }  // namespace gridfuse::codegen

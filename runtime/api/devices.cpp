@@ -6,6 +6,7 @@
 #include "runtime/arrays/values.hpp"
 #include "runtime/call/placement.hpp"
 #include "runtime/cuda/gpu.hpp"
+#include "runtime/host/fork_delay.hpp"
 #include "runtime/host/system.hpp"
 #include "runtime/plans/profile.hpp"
 #include "runtime/programs/compiler.hpp"
@@ -103,6 +104,7 @@ gridfuse_status gridfuse_bandwidth(gridfuse_device device, double* bytes_per_sec
   return guarded([&] {
     static std::mutex mutex;
     static auto& known = *new std::map<std::string, double>;
+    const ForkDelay delay;
     const std::lock_guard lock(mutex);
     double& bandwidth = known[nameOf(checkedDevice(device))];
     if (bandwidth == 0) bandwidth = measureBandwidth(checkedDevice(device));

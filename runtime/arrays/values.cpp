@@ -29,13 +29,25 @@ struct Owner : gridfuse_owner {
     return new (memory) Owner{{destroy}};
   }
 
+  bool freeOnGpu() noexcept {
+    try {
+      const GpuScope scope(*gpu);
+      gpu->free(addressOf(block), stream);
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
   static void destroy(gridfuse_owner* base) {
     auto* self = static_cast<Owner*>(base);
     for (gridfuse_value& item : std::span(self->tail<gridfuse_value>(), self->items)) {
       gridfuse_release(&item);
     }
     if (self->gpu != nullptr) {
-      cleanUpOn(*self->gpu, [&] { self->gpu->free(addressOf(self->block), self->stream); });
+      // There is nobody to report to. A driver that fails twice is lost or shut down, with its
+      // memory.
+      if (!self->freeOnGpu()) self->freeOnGpu();
     } else if (self->block != nullptr) {
       freeHost(self->block);
     }

@@ -85,17 +85,6 @@ class GpuScope {
   bool pushed_ = false;
 };
 
-/// Runs a clean-up in a GPU's context. If the driver has failed or shut down, there is none to do.
-template <class CleanUp>
-void cleanUpOn(const Gpu& gpu, const CleanUp& cleanUp) noexcept {
-  try {
-    const GpuScope scope(gpu);
-    cleanUp();
-  } catch (const std::exception&) {
-    return;
-  }
-}
-
 /// Lets this thread set things up while a CUDA graph is being captured, as no part of it.
 class OutsideCapture {
  public:

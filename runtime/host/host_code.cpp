@@ -6,6 +6,7 @@
 #include <cstring>
 #include <system_error>
 
+#include "runtime/host/jit_dump.hpp"
 #include "runtime/host/routines.hpp"
 
 namespace gridfuse {
@@ -48,6 +49,7 @@ HostCode::HostCode(const KernelCode& code) : pages_(nullptr, Unmap{code.image.si
     throwSystemError("make a kernel's code executable");
   }
   entry_ = reinterpret_cast<KernelCode::HostEntry>(pages_.get() + code.entry);
+  announceToPerf(code, pages_.get());
 }
 
 }  // namespace gridfuse

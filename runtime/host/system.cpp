@@ -57,9 +57,14 @@ Quota readQuota(const std::string& membership, const std::filesystem::path& moun
   std::string path;
   while (std::getline(lines, number, ':') && std::getline(lines, controllers, ':') &&
          std::getline(lines, path)) {
-    if (!controllers.empty() && controllers != "memory" && !controllers.starts_with("cpu"))
-      continue;
-    std::filesystem::path group = mount / controllers;
+    // In version 1 a folder of several controllers may list them in another order than this does,
+    // but each has a link of its own name. Version 2 names none.
+    const std::string listed = "," + controllers + ",";
+    const char* name = listed.find(",cpu,") != std::string::npos      ? "cpu"
+                       : listed.find(",memory,") != std::string::npos ? "memory"
+                                                                      : "";
+    if (*name == 0 && !controllers.empty()) continue;
+    std::filesystem::path group = mount / name;
     tighten(quota, group);
     for (const auto& part : std::filesystem::path(path).relative_path()) {
       tighten(quota, group /= part);

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "runtime/host/fork_delay.hpp"
 #include "runtime/programs/packaged_versions.hpp"
 #include "runtime/programs/program.hpp"
 
@@ -72,6 +73,7 @@ gridfuse_function::Selection gridfuse_function::add(const Arguments& arguments,
   const Signature signature = arguments.signature();
   const Package* package =
       program.package && program.package->name == name ? &*program.package : nullptr;
+  const ForkDelay delay;
   const std::lock_guard lock(compiling_);
   if (package != nullptr && findForm(arguments, device) == nullptr) {
     for (auto& [own, plan] : versionsFor(*package, machine, signature)) {
@@ -113,6 +115,7 @@ const gridfuse_function::Version* gridfuse_function::findForm(const Arguments& a
 }
 
 gridfuse_function& gridfuse_function::backward(const std::vector<std::size_t>& arrays) {
+  const ForkDelay delay;
   const std::lock_guard lock(deriving_);
   std::unique_ptr<gridfuse_function>& backward = backwards_[arrays];
   if (!backward) {

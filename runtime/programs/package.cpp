@@ -10,6 +10,7 @@
 #include <cstring>
 #include <sstream>
 
+#include "runtime/programs/package_reader.hpp"
 #include "runtime/reject.hpp"
 
 namespace gridfuse {
@@ -37,7 +38,8 @@ GRIDFUSE_FIELDS(Step, kind, op, type, operandType, target, a, b, c)
 GRIDFUSE_FIELDS(Failure, site, details)
 GRIDFUSE_FIELDS(Launch, kernel, groups, work, bytes, parameters)
 GRIDFUSE_FIELDS(KernelCode::Import, name, offset)
-GRIDFUSE_FIELDS(KernelCode, name, lanes, cooperative, tileBytes, image, entry, imports)
+GRIDFUSE_FIELDS(KernelCode::Line, offset, number)
+GRIDFUSE_FIELDS(KernelCode, name, lanes, cooperative, tileBytes, image, entry, imports, file, lines)
 GRIDFUSE_FIELDS(PlanArgument, name, first, written)
 GRIDFUSE_FIELDS(PlanResult, type, address, sizes, strides)
 GRIDFUSE_FIELDS(Report::Region, name, lines, schedule, kernels, reads, writes)
@@ -87,10 +89,9 @@ Package readPackage(std::string_view bytes, std::string_view origin) {
   if (!bytes.starts_with(std::string(kMagic) + checksumOf(contents))) {
     reject(ErrorKind::File, "the package {} is truncated or damaged", origin);
   }
-  std::istringstream stream{std::string(contents)};
   Package package;
   try {
-    cereal::BinaryInputArchive archive(stream);
+    PackageReader archive(contents);
     archive(package);
   } catch (const cereal::Exception&) {
     reject(ErrorKind::File, "the package {} was not written by gridfuse", origin);

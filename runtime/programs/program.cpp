@@ -1,5 +1,6 @@
 #include "runtime/programs/program.hpp"
 
+#include "runtime/host/fork_delay.hpp"
 #include "runtime/reject.hpp"
 
 using namespace gridfuse;
@@ -42,6 +43,7 @@ gridfuse_program::gridfuse_program(std::string_view bytes, const gridfuse_load_o
 }
 
 const Compiler* gridfuse_program::compiler() const {
+  const ForkDelay delay;
   const std::lock_guard lock(opening_);
   if (!compiler_) compiler_ = openPackagedSources(package->sources);
   return compiler_.get();

@@ -100,7 +100,7 @@ TEST(Code, AFatalErrorInLlvmIsAnErrorAndTheNextKernelCompiles) {
   const Arena arena;
   Kernel kernel = maskedMap(kHopper, 32, Op::Exp).kernel;
   kernel.name = "not an identifier";
-  EXPECT_THAT([&] { generateCode({kernel, kernel, kernel}, kHopper, {}); },
+  EXPECT_THAT([&] { generateCode({kernel, kernel, kernel}, kHopper, {}, 3); },
               ThrowsMessage<Error>(HasSubstr("LLVM failed")));
   kernel.name = "fine";
   EXPECT_THAT(generateCode({kernel}, kHopper, {}).at(0).image, HasSubstr(".entry fine"));

@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -22,21 +20,6 @@ class Cache : public Jit {
     return compilesIn([&] {
       EXPECT_EQ(compile("def f(x): return 2 * x")(vectorView(x)).toVector<float>()[3], 8);
     });
-  }
-
-  template <class Action>
-  static void inChildren(int count, const Action& action) {
-    std::vector<pid_t> children;
-    for (int k = 0; k < count; ++k) {
-      if (children.emplace_back(fork()) != 0) continue;
-      action();
-      _exit(HasFailure() ? 1 : 0);
-    }
-    for (const pid_t child : children) {
-      int status = -1;
-      waitpid(child, &status, 0);
-      EXPECT_EQ(status, 0);
-    }
   }
 };
 
@@ -59,6 +42,15 @@ TEST_F(Cache, ReplacesATruncatedEntry) {
     EXPECT_EQ(compilesToDouble(), 1);
     EXPECT_EQ(compilesToDouble(), 0);
   }
+}
+
+TEST_F(Cache, IgnoresAnEntryUnderAnotherName) {
+  compile("def f(x): return 3 * x")(vectorView(x));
+  const fs::path tripling = folder.path() / "tripling";
+  fs::rename(filesIn(cache).at(0), tripling);
+  compilesToDouble();
+  fs::rename(tripling, filesIn(cache).at(0));
+  EXPECT_EQ(compilesToDouble(), 1);
 }
 
 TEST_F(Cache, DoesWithoutAFolderThatCannotBeWritten) {

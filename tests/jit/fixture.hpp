@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "tests/runtime/support.hpp"
 
 namespace gridfuse::test {
@@ -16,6 +19,21 @@ class Jit : public testing::Test {
     const std::int64_t before = gridfuse_stats().compiles;
     action();
     return gridfuse_stats().compiles - before;
+  }
+
+  template <class Action>
+  static void inChildren(int count, const Action& action) {
+    std::vector<pid_t> children;
+    for (int k = 0; k < count; ++k) {
+      if (children.emplace_back(fork()) != 0) continue;
+      action();
+      _exit(HasFailure() ? 1 : 0);
+    }
+    for (const pid_t child : children) {
+      int status = -1;
+      waitpid(child, &status, 0);
+      EXPECT_EQ(status, 0);
+    }
   }
 
   static std::vector<std::filesystem::path> filesIn(const std::filesystem::path& root) {

@@ -276,6 +276,14 @@ TEST(Packages, AnyDamageIsAFileError) {
                     [&] { gf::Program::fromText(writePackage(later)); }));
 }
 
+TEST(Packages, ARightChecksumIsNoReasonToBelieveADepth) {
+  Package package = Doubling().package();
+  ResultTree* tree = &package.versions.front().plan.resultTree;
+  for (int depth = 0; depth < 1500; ++depth) tree = &tree->items.emplace_back();
+  EXPECT_TRUE(fails(GRIDFUSE_FILE_ERROR, "not written by gridfuse",
+                    [&] { gf::Program::fromText(writePackage(package)); }));
+}
+
 TEST(Api, RefusesMalformedArguments) {
   const gf::Function function = load({});
   gridfuse_value cycle = gridfuse_tuple(nullptr, 1);

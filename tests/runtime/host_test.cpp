@@ -107,6 +107,8 @@ TEST(System, TakesTheTightestQuotaOfEitherVersion) {
   put("pod/job/memory.max", "4096\n");
   put("cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
   put("cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  std::filesystem::create_directory_symlink("cpu,cpuacct", mount.path() / "cpu");
+  EXPECT_EQ(readQuota("3:cpuacct,cpu:/\n", mount.path()).cores, 1);
   EXPECT_EQ(readQuota("0::/pod/job\n", mount.path()).cores, 3);
   EXPECT_EQ(readQuota("0::/pod/job\n", mount.path()).bytes, 4096);
   EXPECT_EQ(readQuota("5:pids:/\n4:cpu,cpuacct:/hidden\n", mount.path()).cores, 1);

@@ -1,0 +1,74 @@
+"""The command on other processors, under perf, and with a driver that fails."""
+
+import os
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+PROGRAM = """
+def f(x):
+    y = exp(x) + floor(x.T) + fma(x, x, x) + astype(astype(x, f16), f32) + x % 0.75
+    return y[argmax(x, axis=0)] @ x
+"""
+
+
+@pytest.mark.parametrize(("processor", "arch"), [("core2duo", "x86-64"), ("Haswell", "x86-64-v3")])
+def test_an_older_processor_gets_code_that_it_can_run(cli, build_folder, processor, arch):
+    def emulated(*words):
+        command = ["qemu-x86_64", "-cpu", processor, build_folder / "bin" / "gridfuse", *words]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    np.save("x.npy", np.random.default_rng(0).random((37, 37), np.float32))
+    # This leaves code for the real processor in the cache.
+    cli("run", "f.expr", "x=x.npy", "--device", "cpu", "-o", "here.npy", program=PROGRAM)
+    assert f", {arch}, " in emulated("info")
+    emulated("run", "f.expr", "x=x.npy", "--device", "cpu", "-o", "there.npy")
+    np.testing.assert_allclose(np.load("there.npy"), np.load("here.npy"), rtol=1e-6)
+
+
+def jitdump_records(path):
+    contents = path.read_bytes()
+    magic, _, position = struct.unpack_from("4sII", contents)
+    assert magic == b"DTiJ"
+    while position < len(contents):
+        kind, size = struct.unpack_from("II", contents, position)
+        yield kind, contents[position + 16 : position + size]
+        position += size
+
+
+def test_perf_is_told_names_and_lines_only_when_asked(cli):
+    program = "def blend(x):\n    y = sin(x)\n    return y - mean(y)\n"
+    words = ("run", "f.expr", "x=[1.0,2.0]", "--device", "cpu")
+    cli(*words, program=program)
+    assert os.listdir() == ["f.expr"]
+    for _ in ("compiled", "cached"):
+        cli(*words, env=os.environ | {"GRIDFUSE_PERF_DIR": "."})
+        (path,) = Path().glob("jit-*.dump")
+        records, numbers = list(jitdump_records(path)), set()
+        assert [kind for kind, _ in records] == [2, 0] * (len(records) // 2)
+        for (_, lines), (_, code) in zip(records[::2], records[1::2], strict=True):
+            start, size = struct.unpack_from("QQ", code, 16)
+            assert code[40:].startswith(b"blend")
+            source = bytes(Path("f.expr").absolute()) + b"\0"
+            for address, line, _, name in struct.iter_unpack(f"QII{len(source)}s", lines[16:]):
+                assert start <= address <= start + size and name == source
+                numbers.add(line)
+        assert 3 in numbers and numbers <= {2, 3}
+        path.unlink()
+    missing = os.environ | {"GRIDFUSE_PERF_DIR": "missing"}
+    assert "cannot write missing/jit-" in cli(*words, env=missing, status=1).stderr
+
+
+def test_each_driver_call_of_a_whole_process_fails_cleanly(cli, build_folder):
+    Path("f.expr").write_text("def f(x): return 2 * x")
+    settings = os.environ | {"LD_LIBRARY_PATH": str(build_folder / "tests" / "stand_in")}
+    statuses = []
+    while statuses[-10:] != [0] * 10:
+        settings["GRIDFUSE_STAND_IN_FAIL_AT"] = str(len(statuses) + 1)
+        done = cli("run", "f.expr", "x=[1,2]", "--device", "cuda", env=settings, status=(0, 1))
+        assert ("cannot" in done.stderr) if done.returncode else (done.stdout == "[2 4]\n")
+        statuses.append(done.returncode)
+    assert sum(statuses) > 15
