@@ -8,9 +8,18 @@ grammar Gridfuse;
 
 tokens { INDENT, DEDENT, IS_NOT, NOT_IN }
 
+@parser::members {
+  // parse.cpp makes each statement a tree at its end, and frees the contexts of its parts.
+  std::function<void()> startStatement;
+  std::function<void(antlr4::ParserRuleContext&)> endStatement;
+}
+
 file: statements+=statement* EOF;
 
-statement: single=line | branch=ifStatement | repeat=loop | function=definition;
+statement
+@init { startStatement(); }
+@after { endStatement(*$ctx); }
+  : single=line | branch=ifStatement | repeat=loop | function=definition;
 
 block: COLON (single=line | NEWLINE INDENT statements+=statement+ DEDENT);
 

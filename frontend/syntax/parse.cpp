@@ -126,9 +126,15 @@ class TreeBuilder {
  public:
   explicit TreeBuilder(Places places) : places_(places) {}
 
+  /// Builds a statement whose own blocks are built already.
+  void finish(Parser::StatementContext& context) { statement(context, finished_[&context]); }
+
   Syntax block(const std::vector<Parser::StatementContext*>& statements, Location location) {
     Nodes all;
-    for (Parser::StatementContext* context : statements) statement(*context, all);
+    all.reserve(statements.size());
+    for (Parser::StatementContext* context : statements) {
+      std::ranges::move(finished_.extract(context).mapped(), std::back_inserter(all));
+    }
     return make(Form::Block, location, std::move(all));
   }
 
@@ -497,6 +503,29 @@ class TreeBuilder {
   }
 
   Places places_;
+  std::unordered_map<const Parser::StatementContext*, Nodes> finished_;
+};
+
+/// Gives each statement contexts of its own, which take several times the memory of its tree.
+class ContextStack {
+ public:
+  explicit ContextStack(Parser& parser) : current_(parser.getTreeTracker()) {}
+  ~ContextStack() {
+    while (!outer_.empty()) pop();
+  }
+  ContextStack(const ContextStack&) = delete;
+  ContextStack& operator=(const ContextStack&) = delete;
+
+  void push() { outer_.push_back(std::exchange(current_, {})); }
+  void pop() {
+    current_.reset();
+    current_ = std::move(outer_.back());
+    outer_.pop_back();
+  }
+
+ private:
+  antlr4::tree::ParseTreeTracker& current_;
+  std::vector<antlr4::tree::ParseTreeTracker> outer_;
 };
 
 }  // namespace
@@ -511,7 +540,14 @@ Syntax parse(std::string_view text, Location start) {
   // The grammar's labels hold all that the tree needs.
   parser.setBuildParseTree(false);
   parser.setErrorHandler(std::make_shared<StopAtFirstError>(places));
-  return TreeBuilder(places).block(parser.file()->statements, start);
+  TreeBuilder builder(places);
+  ContextStack contexts(parser);
+  parser.startStatement = [&] { contexts.push(); };
+  parser.endStatement = [&](antlr4::ParserRuleContext& statement) {
+    builder.finish(static_cast<Parser::StatementContext&>(statement));
+    contexts.pop();
+  };
+  return builder.block(parser.file()->statements, start);
 }
 
 }  // namespace gridfuse::frontend

@@ -42,6 +42,9 @@ constexpr std::pair<std::string_view, std::string_view> kRefused[] = {
     {"{", "use tuples or lists for dicts and sets"},
 };
 
+/// Of all the items, arguments, targets and bounds that a file spells out, each of which is a tree.
+constexpr Limit kWrittenItemLimit{2 * kItemLimit.most, kItemLimit.description};
+
 class Layout {
  public:
   Layout(GridfuseLexer& lexer, std::string_view text, Places places)
@@ -99,7 +102,10 @@ class Layout {
   void endLine(std::unique_ptr<antlr4::Token> newline) {
     if (brackets_.size() > 1) return;
     nextIndent_ = Indent::of(newline->getText().substr(1));
-    if (lineStarted_) tokens_.push_back(std::move(newline));
+    if (lineStarted_) {
+      endStatement();
+      tokens_.push_back(std::move(newline));
+    }
     lineStarted_ = false;
     brackets_.back() = {};
   }
@@ -164,6 +170,7 @@ class Layout {
       case Parser::OPEN:
       case Parser::OPEN_SQUARE:
         kNestingLimit.enforce(level.nesting + signs + 1, place);
+        countNode(place);
         brackets_.push_back({current_, level.nesting + signs + 1, level.terms, level.terms});
         return;
       case Parser::CLOSE:
@@ -178,11 +185,15 @@ class Layout {
       case Parser::FALSE:
       case Parser::NONE:
       case Parser::ELLIPSIS: afterOperand_ = true; return;
-      case Parser::COMMA: kItemLimit.enforce(++level.items, place); [[fallthrough]];
-      case Parser::SEMICOLON: level.terms = level.termsAtStart; return;
+      case Parser::COMMA:
+        kItemLimit.enforce(++level.items, place);
+        kWrittenItemLimit.enforce(++items_, place);
+        level.terms = level.termsAtStart;
+        return;
+      case Parser::SEMICOLON: level.terms = level.termsAtStart; return endStatement();
       case Parser::DOT:
       case Parser::COLON:
-      case Parser::ASSIGN:
+      case Parser::ASSIGN: return kWrittenItemLimit.enforce(++items_, place);
       case Parser::UPDATE:
       case Parser::ELSE: return;
       case Parser::LAMBDA:
@@ -197,13 +208,22 @@ class Layout {
       case Parser::POWER:
         if (afterOperand) break;
         signs_ = signs + 1;
+        if (signs > 0) countNode(place);
         return kNestingLimit.enforce(level.nesting + signs_, place);
       default: break;
     }
     if (!afterOperand) return;
     kTermLimit.enforce(++level.terms, place);
-    // Each operator is a node or more, and parsing them all first would take gigabytes.
-    kNodeLimit.enforce(++operators_, place);
+    countNode(place);
+  }
+
+  /// An operator, a bracket or a statement with neither is a step of elaboration or more. Parsing
+  /// millions of them before they are refused would take gigabytes.
+  void countNode(Location place) { kNodeLimit.enforce(++nodes_, place); }
+
+  void endStatement() {
+    if (nodes_ == nodesBeforeStatement_) countNode(places_.of(current_));
+    nodesBeforeStatement_ = nodes_;
   }
 
   GridfuseLexer& lexer_;
@@ -216,7 +236,9 @@ class Layout {
   bool lineStarted_ = false;
   bool afterOperand_ = false;
   int signs_ = 0;
-  int operators_ = 0;
+  int nodes_ = 0;
+  int nodesBeforeStatement_ = 0;
+  int items_ = 0;
 };
 
 }  // namespace
