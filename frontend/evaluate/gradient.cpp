@@ -1,38 +1,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "frontend/evaluate/evaluator.hpp"
+#include "frontend/evaluate/origins.hpp"
 #include "frontend/values/containers.hpp"
 
 namespace gridfuse::frontend {
-
-namespace {
-
-/// Whether the loss uses what `input` holds as it was inside the loop or branch that set it. A
-/// gradient by the result cannot follow that path.
-bool isUsedBeforeItsEnd(Grid input, Grid loss) {
-  const Control* control = input->control;
-  if (control == nullptr || control->kind == ControlKind::Vjp) return false;
-  const int k = input->position;
-  const Grid value =
-      control->kind == ControlKind::Loop
-          ? control->next[k]
-          : std::ranges::max(control->ifTrue[k], control->ifFalse[k], {}, &GridNode::id);
-  std::unordered_set<Grid> seen{input};
-  for (Grids pending{loss}; !pending.empty();) {
-    const Grid grid = pending.back();
-    pending.pop_back();
-    if (grid == value) return true;
-    if (grid->id < value->id || !isFloat(grid->type) || !seen.insert(grid).second) continue;
-    const bool isSibling = grid->control == control && control->kind == ControlKind::Loop;
-    std::ranges::copy(isSibling ? Grids{control->next[grid->position]} : operandsOf(grid),
-                      std::back_inserter(pending));
-  }
-  return false;
-}
-
-}  // namespace
 
 Value Evaluator::gradient(Value loss, Value inputs) {
   const Array& scalar = toArray(context, loss);
@@ -72,17 +47,17 @@ Value Evaluator::gradient(Value loss, Value inputs) {
     return input;
   });
 
+  std::deque<Origins> origins;
+  for (const Grid input : std::exchange(vjp.inputs, {})) {
+    const Grids& grids = origins.emplace_back(context, input, vjp.outputs[0]).grids();
+    vjp.inputs.insert(vjp.inputs.end(), grids.begin(), grids.end());
+  }
+
   const Grids used = reachable(vjp.outputs);
   const auto isUsed = [&](Grid input) {
     return std::ranges::binary_search(used, input->id, {}, &GridNode::id);
   };
-  if (std::ranges::any_of(vjp.inputs,
-                          [&](Grid input) { return isUsedBeforeItsEnd(input, vjp.outputs[0]); })) {
-    context.refuse(
-        "grad cannot follow a grid into the loop or `if` that both sets it and uses it for this "
-        "loss",
-        "compute the loss after the loop or `if`, or take the gradient inside it");
-  }
+
   if (!context.inTrial && std::ranges::none_of(vjp.inputs, isUsed)) {
     context.refuse("this loss does not depend on what the gradient is by",
                    "was that name assigned again after the loss was computed?");
@@ -92,9 +67,13 @@ Value Evaluator::gradient(Value loss, Value inputs) {
 
   context.spend();
   vjp.seeds = {makeMap({}, constant(scalar.type, 1), context.location)};
-  auto result = makeControl(std::move(vjp))->results.begin();
-  return mapLeaves(context, inputs,
-                   [&](Value /*input*/) { return arrayOf(fieldOf(*result++), false); });
+  std::span<const Grid> results = makeControl(std::move(vjp))->results;
+  auto next = origins.begin();
+  return mapLeaves(context, inputs, [&](Value /*input*/) {
+    const Field* gradient = next->gradient(results);
+    results = results.subspan(next++->grids().size());
+    return arrayOf(gradient, false);
+  });
 }
 
 }  // namespace gridfuse::frontend

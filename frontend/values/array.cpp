@@ -228,6 +228,7 @@ void write(Context& context, const Array& target, Expr body, Write how) {
       how == Write::Distinct && coversAll(context, points.sizes, indexes, whole.sizes)
           ? makeMap(whole.sizes, select(where, value, read(base, indexes)), context.location)
           : makeScatter(how, base, points.sizes, indexes, value, where, context.location);
+  if (leading.empty() && !taken.isTrue()) context.choices[changed] = {taken, nullptr, base};
   storage.write(context, keep(Field{old.sizes, read(changed, whole.indexes)}));
 }
 

@@ -71,6 +71,12 @@ struct Selection {
   Location location;
 };
 
+/// Says that a grid is no new value, but one of two that existed. Null stands for a new one.
+struct Choice {
+  Expr condition;
+  Grid ifTrue, ifFalse;
+};
+
 /// The graph under construction, and what is known at the place being elaborated.
 ///
 /// A grid may be computed early, so what keeps it safe is shown by `proves` and `always`, which use
@@ -158,6 +164,8 @@ class Context {
   /// The grids that hold a number round a loop, and so may decide a size, each with its loop.
   std::unordered_map<Grid, const Syntax*> numberGrids;
 
+  /// The grids in which run-time paths met, since `grad` goes by identity.
+  std::unordered_map<Grid, Choice> choices;
   /// While an error's text is being made, the run-time numbers that it shows.
   Exprs* quoted = nullptr;
 

@@ -162,23 +162,31 @@ const Field* choose(Context& context, Expr condition, const Field& a, const Fiel
   if (condition.isTrue()) return keep(a);
   const bool isSelection =
       std::ranges::any_of(a.sizes, [&](Expr size) { return context.selectionOf(size); });
-  if (a.sizes.empty() || isSelection || context.innermostAxis() != nullptr) {
+  if (isSelection || context.innermostAxis() != nullptr) {
     return define(context, a.sizes, select(condition, a.element, b.element));
   }
-  context.spend();
-  const auto arm = [&](const Field& field) {
+  const auto whole = [&](const Field& field) {
     const Expr element = field.element;
     const bool isWhole = element.op() == Op::Read && element->mask().isTrue() &&
                          context.simplify(element->grid()->sizes) == context.simplify(a.sizes) &&
                          std::ranges::equal(element->indexes(), axes(element->grid()->rank()));
-    return Grids{isWhole ? element->grid() : makeMap(a.sizes, element, context.location)};
+    return isWhole ? element->grid() : nullptr;
   };
-  return fieldOf(makeControl({.kind = ControlKind::Branch,
-                              .location = context.location,
-                              .condition = condition,
-                              .ifTrue = arm(a),
-                              .ifFalse = arm(b)})
-                     ->results[0]);
+  const auto arm = [&](const Field& field) {
+    const Grid grid = whole(field);
+    return Grids{grid != nullptr ? grid : makeMap(a.sizes, field.element, context.location)};
+  };
+  context.spend();
+  const Grid chosen = a.sizes.empty()
+                          ? makeMap({}, select(condition, a.element, b.element), context.location)
+                          : makeControl({.kind = ControlKind::Branch,
+                                         .location = context.location,
+                                         .condition = condition,
+                                         .ifTrue = arm(a),
+                                         .ifFalse = arm(b)})
+                                ->results[0];
+  context.choices[chosen] = {condition, whole(a), whole(b)};
+  return fieldOf(chosen);
 }
 
 }  // namespace gridfuse::frontend
