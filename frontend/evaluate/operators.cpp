@@ -25,6 +25,14 @@ bool isElementwise(Value a, Value b) {
          (b.is<Array>() && converts(a));
 }
 
+/// NumPy turns `a ** 2` into `square(a)`, which gives bools another type than `power` does.
+bool isSquareOfBools(Context& context, Value base, Value exponent) {
+  const Array* array = base.as<Array>();
+  const Expr number = exponent.number();
+  return array != nullptr && array->type == Type::Bool && !array->isScalar && number &&
+         number.type() == Type::I64 && context.isGuardable(number) && context.decide(eq(number, 2));
+}
+
 Value like(Context& context, Value model, Values items) {
   if (model.is<List>()) return makeList(context, std::move(items));
   if (!model.is<Text>()) return makeTuple(context, std::move(items));
@@ -148,6 +156,7 @@ Value Evaluator::binary(Operator op, Value a, Value b) {
   if (a.number() && b.number()) {
     return binaryElement(context, op, {a.number(), true}, {b.number(), true});
   }
+  if (op == Operator::Power && isSquareOfBools(context, a, b)) a = &toArray(context, a, Type::I8);
   if (isElementwise(a, b)) {
     const Value both[] = {a, b};
     return elementwise(context, both,
