@@ -104,6 +104,12 @@ void addScalarBuiltins(Builtins& builtins) {
       });
     });
   });
+  // Unlike an `assert`, the check goes with the number, and so into the kernel that needs it.
+  builtins.add("_unless", "wrong number message", [](Evaluator& evaluator, const Values& given) {
+    Context& context = evaluator.context;
+    return context.checked(given[1].number(), ~truthOf(context, given[0]),
+                           {.text = toText(context, given[2]), .raised = true});
+  });
   builtins.add("_bitcast", "x dtype", [](Evaluator& evaluator, const Values& given) {
     const Type type = toType(evaluator.context, given[1]);
     return elementwise(evaluator.context, {given.data(), 1},

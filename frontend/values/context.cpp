@@ -7,6 +7,7 @@
 
 #include "frontend/limits.hpp"
 #include "frontend/values/array.hpp"
+#include "frontend/values/float_bounds.hpp"
 #include "frontend/values/lifting.hpp"
 #include "ir/print.hpp"
 
@@ -161,6 +162,11 @@ Bounds Context::extremes(Expr expr, bool overCounters) {
 
 Expr Context::sufficient(Expr condition) {
   if (isGuardable(condition)) return condition;
+  if (condition.op() == Op::Not) {
+    for (const Expr part : conjuncts(condition.operand(0))) {
+      if (const Expr enough = refutation(*this, part)) return enough;
+    }
+  }
   const Expr gap = gapOf(condition);
   if (!gap) return {};
   const Expr least = condition.op() == Op::Eq ? simplify(gap) : extremes(gap).low;
