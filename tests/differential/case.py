@@ -68,6 +68,9 @@ class Case:
     by: tuple = ()  # if any, the program gives a loss of its results, and its gradient by these
     schedule_seed: int = 0
     host_arch: str = ""  # empty for the widest that this processor has
+    # Pairs of a size, or of a number's name, and what takes its place in a call before the one that
+    # is compared. The code that is compiled for that call must be right for this one, or not used.
+    earlier: tuple = ()
 
     def settings(self):
         return {
@@ -92,7 +95,20 @@ class Case:
     def fresh_arguments(self):
         return [argument.fresh() for argument in self.arguments]
 
+    def earlier_arguments(self):
+        changes = dict(self.earlier)
+
+        def changed(argument):
+            if not isinstance(argument.value, np.ndarray):
+                return changes.get(argument.name, argument.value)
+            shape = [changes.get(size, size) for size in argument.value.shape]
+            return argument.layout.arrange(np.resize(argument.value, shape))
+
+        return list(map(changed, self.arguments))
+
     def describe(self):
         notes = [argument.describe() for argument in self.arguments]
         notes += [f"{name}={value}" for name, value in self.settings().items() if value]
+        if self.earlier:
+            notes.append(f"after a call with these changed: {dict(self.earlier)}")
         return "".join(f"# {note}\n" for note in notes) + self.text()

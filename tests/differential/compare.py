@@ -1,5 +1,6 @@
 """Runs a case on a device, and says how it differs from what is right."""
 
+import contextlib
 import os
 from unittest import mock
 
@@ -14,9 +15,14 @@ MARGIN = 8
 STEP = 1e-6
 
 
-def run_on(device, text, arguments, settings):
-    with mock.patch.dict(os.environ, settings):
-        return gridfuse.compile(text, device=device).f(*arguments)
+def run_on(device, text, arguments, case):
+    with mock.patch.dict(os.environ, case.settings()):
+        function = gridfuse.compile(text, device=device).f
+        if case.earlier and device != "interpreter":
+            # Those sizes need not suit the program.
+            with contextlib.suppress(gridfuse.CallError, gridfuse.CompileError):
+                function(*case.earlier_arguments())
+        return function(*arguments)
 
 
 def outcome(run, case):
@@ -38,7 +44,7 @@ def distance(a, b):
 def compare_values(case, device):
     text, rng = case.text(), np.random.default_rng(0)
     expected = outcome(lambda arguments: reference.run(text, arguments), case)
-    actual = outcome(lambda arguments: run_on(device, text, arguments, case.settings()), case)
+    actual = outcome(lambda arguments: run_on(device, text, arguments, case), case)
     noisy = []
     for k, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
         if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
@@ -74,7 +80,7 @@ def compare_gradients(case, device):
 
     rng = np.random.default_rng(0)
     moves = {a.name: rng.normal(size=a.value.shape) for a in case.arguments if a.name in case.by}
-    loss, *gradients = run_on(device, case.text(), case.fresh_arguments(), case.settings())
+    loss, *gradients = run_on(device, case.text(), case.fresh_arguments(), case)
     losses = np.array([loss_at(k * STEP) for k in range(-2, 3)])
     slopes = np.diff(losses) / STEP
     products = [gradient * moves[name] for name, gradient in zip(case.by, gradients, strict=True)]

@@ -154,6 +154,11 @@ class Builder:
         reference.execute(text, self.grids)
         return [Statement("a0", text)]
 
+    def changes(self):
+        size = self.choice(*self.grids["a0"].shape)
+        other = self.choice(1, 2, size // 2, size + 1, size + 4, 2 * size)
+        return ((size, other), ("n", self.between(0, 5)), ("s", self.choice(0.0, 1.0, -0.5)))
+
     def build(self):
         self.add_arrays()
         body = self.assignment_into_argument()
@@ -174,7 +179,8 @@ class Builder:
             results = [name for name in results if self.kind(name) == "f"] or ["a0"]
         seed = self.between(1, 10**6) if self.chance(0.6) else 0
         arch = self.choice("", "", "", "", "x86-64-v3", "x86-64-v3", "x86-64")
-        return Case(tuple(self.arguments), tuple(body), tuple(results), by, seed, arch)
+        earlier = self.changes() if self.chance(0.3) else ()
+        return Case(tuple(self.arguments), tuple(body), tuple(results), by, seed, arch, earlier)
 
 
 def generate(seed, least_elements=0):

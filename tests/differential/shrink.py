@@ -53,6 +53,8 @@ def smaller_cases(case):
             yield with_statement_as_argument(case, position)
     if case.schedule_seed:
         yield replace(case, schedule_seed=0)
+    if case.earlier:
+        yield replace(case, earlier=())
     if case.host_arch:
         yield replace(case, host_arch="")
     for k, argument in enumerate(case.arguments):
