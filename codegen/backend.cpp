@@ -111,8 +111,10 @@ Backend::Backend(const Machine& machine) : machine_(machine) {
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   options.MCOptions.AsmVerbose = !machine.isGpu();
-  // Without this, LLVM uses no gather instruction of AVX2.
-  const char* features = machine.isGpu() ? "" : "+fast-gather";
+  // Without these, LLVM uses no gather instruction of AVX2, and PTX has no wide atomic addition.
+  const char* features = !machine.isGpu()                   ? "+fast-gather"
+                         : machine_.computeCapability == 90 ? "+ptx81"
+                                                            : "";
   target_.reset(target->createTargetMachine(triple, machine_.arch(), features, options,
                                             llvm::Reloc::PIC_, llvm::CodeModel::Small));
 }

@@ -76,6 +76,18 @@ struct Store {
   Mode mode = Mode::Set;
 };
 
+/// GPU only: neighbouring elements in one instruction. They take 4, 8 or 16 bytes, and their
+/// address is a multiple of that.
+struct WideLoad {
+  Exprs symbols;
+  Access from;
+};
+struct WideStore {
+  Access to;
+  Exprs values;
+  Store::Mode mode = Store::Mode::Set;
+};
+
 /// `for symbol in range(begin, end, step)`, all of one type, with `step` positive.
 struct For {
   Expr symbol, begin, end, step;
@@ -101,10 +113,19 @@ struct Combine {
   Exprs symbols, values;
 };
 
+/// GPU only. Binds `symbol` to the `value` of the lane `distance` further along this warp, or to
+/// its own if there is none. Every lane of the warp gets here.
+struct Shuffle {
+  Expr symbol, value;
+  int distance = 0;
+};
+
 /// Waits for the group's lanes, and makes their stores visible to each other. Nothing on a CPU.
 struct Sync {
   /// For all groups, of a cooperative kernel: two u32 counters; see `Plan::counters`.
   const Buffer* counters = nullptr;
+  /// For the lanes of one warp alone.
+  bool inWarp = false;
 };
 
 /// Publishes the group's stores and counts it in. The bool `symbol` is true in the group that comes
@@ -142,8 +163,8 @@ struct Prefetch {
   Expr offset;
 };
 
-struct Statement
-    : std::variant<Let, Store, For, Break, If, Combine, Sync, Arrive, Fail, Transpose, Prefetch> {
+struct Statement : std::variant<Let, Store, WideLoad, WideStore, For, Break, If, Combine, Shuffle,
+                                Sync, Arrive, Fail, Transpose, Prefetch> {
   using variant::variant;
   int line = 0;  ///< in the user's program; 0 for that of the statement before
 };
@@ -156,9 +177,11 @@ struct Kernel {
   Exprs parameters;
   std::vector<const Buffer*> buffers;
   Expr group;  ///< an i32 or i64 symbol for this group's number
-  /// GPU only. If set, the kernel is cooperative: the launch may have fewer groups than it asks
-  /// for, all running at once, and this i32 symbol is their number.
+  /// GPU only. If set, the kernel is persistent: the launch has no more groups than can run at once,
+  /// whatever it asks for, and this i32 symbol is their number.
   Expr groupCount;
+  /// Whether they wait for each other, and so must all run at once.
+  bool cooperative = false;
   Block body;
 };
 

@@ -65,7 +65,7 @@ struct KernelCode {
 
   std::string name;
   int lanes = 1;  ///< a GPU block's threads; its grid and blocks have one dimension
-  bool cooperative = false;
+  bool persistent = false, cooperative = false;
   std::int64_t tileBytes = 0;  ///< on a GPU, dynamic shared memory
   /// PTX text; or position-independent host code and constants, with the entry at `entry`.
   std::string image;

@@ -19,7 +19,7 @@ class KernelVerifier {
 
   void run() {
     require(kernel_.lanes >= 1, "it has no lanes");
-    require(isGpu_ || !kernel_.groupCount, "it is cooperative on a CPU");
+    require(isGpu_ || !kernel_.groupCount, "it is persistent on a CPU");
     for (const Buffer* buffer : kernel_.buffers) {
       if (buffer->place != Place::Global) continue;
       const auto parameter = static_cast<std::size_t>(buffer->parameter);
@@ -48,6 +48,19 @@ class KernelVerifier {
             ? to.buffer->varying
             : isGpu_ || varies(to.offset) || varies(to.mask) || to.laneStride.asInt() != 0;
     require(spreads || !varies(store.value), "a varying value is stored in one place");
+  }
+  void operator()(const WideLoad& wide) {
+    verifyWide(wide.from, wide.symbols);
+    for (Expr symbol : wide.symbols) bind(symbol);
+  }
+  void operator()(const WideStore& wide) {
+    verifyWide(wide.to, wide.values);
+    require(!wide.to.buffer->readOnly, "it stores into a read-only buffer");
+  }
+  void operator()(const Shuffle& shuffle) {
+    require(isGpu_ && shuffle.symbol.type() == shuffle.value.type(),
+            "a Shuffle is on a CPU, or changes type");
+    bind(shuffle.symbol);
   }
   void operator()(const For& loop) {
     for (Expr bound : {loop.begin, loop.end, loop.step}) {
@@ -78,7 +91,7 @@ class KernelVerifier {
   }
   void operator()(const Sync& sync) {
     if (sync.counters == nullptr) return;
-    require(static_cast<bool>(kernel_.groupCount),
+    require(kernel_.groupCount && kernel_.cooperative,
             "it waits for all groups but is not cooperative");
     verifyBuffer(sync.counters, Type::U32);
   }
@@ -138,6 +151,15 @@ class KernelVerifier {
       require(offset >= 0 && offset < access.buffer->count,
               "an owned offset is no constant in range");
     }
+  }
+
+  void verifyWide(const Access& access, const Exprs& elements) const {
+    verifyAccess(access);
+    const std::size_t bytes = elements.size() * bytesOf(access.buffer->type);
+    require(
+        isGpu_ && access.buffer->place != Place::Owned && (bytes == 4 || bytes == 8 || bytes == 16),
+        "a wide access is impossible");
+    for (Expr element : elements) verifyBuffer(access.buffer, element.type());
   }
 
   void verifyCondition(Expr condition) const {

@@ -100,6 +100,25 @@ class Statements {
     values_.storeOwned(store.to, value);
   }
 
+  void emit(const WideLoad& wide) {
+    const Values elements =
+        target_.warp().loadWide(values_.addressOf(wide.from), wide.symbols.size());
+    for (auto [symbol, element] : llvm::zip(wide.symbols, elements))
+      values_.bind(symbol, builder_.fromStored(element, symbol.type()));
+  }
+
+  void emit(const WideStore& wide) {
+    Values elements = values_(wide.values);
+    for (Value& element : elements) element = builder_.toStored(element);
+    target_.warp().storeWide(values_.addressOf(wide.to), elements, wide.mode);
+  }
+
+  void emit(const Shuffle& shuffle) {
+    Value moved =
+        target_.warp().shuffle(builder_.toStored(values_(shuffle.value)), shuffle.distance);
+    values_.bind(shuffle.symbol, builder_.fromStored(moved, shuffle.symbol.type()));
+  }
+
   void emit(const For& loop) {
     const Type type = loop.symbol.type();
     Values counter{uniform(loop.begin)};
@@ -150,7 +169,11 @@ class Statements {
   }
 
   void emit(const Sync& sync) {
-    target_.sync(sync.counters == nullptr ? nullptr : values_.pointerTo(sync.counters));
+    if (sync.inWarp) {
+      target_.warp().syncWarp();
+    } else {
+      target_.sync(sync.counters == nullptr ? nullptr : values_.pointerTo(sync.counters));
+    }
   }
 
   void emit(const Prefetch& prefetch) {

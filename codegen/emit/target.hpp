@@ -15,6 +15,18 @@ struct Address {
   Value mask = nullptr;
 };
 
+/// What only a GPU does. Loads and stores move values of the stored types.
+class WarpOperations {
+ public:
+  virtual Values loadWide(const Address& from, std::size_t count) = 0;
+  virtual void storeWide(const Address& to, const Values& values, Store::Mode mode) = 0;
+  virtual Value shuffle(Value value, int distance) = 0;
+  virtual void syncWarp() = 0;
+
+ protected:
+  ~WarpOperations() = default;
+};
+
 /// What differs between a CPU and a GPU. Loads and stores move values of the stored types.
 class Target {
  public:
@@ -50,6 +62,8 @@ class Target {
   /// `counters` is null unless every group waits.
   virtual void sync(Value counters) = 0;
   virtual Value arrive(Value counter, Value expected) = 0;
+
+  virtual WarpOperations& warp() { internalError("a CPU kernel has a GPU's statement"); }
 };
 
 }  // namespace gridfuse::codegen

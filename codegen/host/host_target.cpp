@@ -28,7 +28,7 @@ class HostTarget final : public Target {
   }
 
   void forEachGroup(llvm::function_ref<void(Value, Value)> body) override {
-    if (kernel_.groupCount) internalError("a CPU kernel is cooperative");
+    if (kernel_.groupCount) internalError("a CPU kernel is persistent");
     Values group{function_->getArg(1)};
     Value end = function_->getArg(2);
     builder_.ifThen(builder_.CreateICmpSLT(group[0], end), [&] {

@@ -17,7 +17,7 @@ namespace Intrinsic = llvm::Intrinsic;
 
 constexpr int kWarpLanes = 32;
 
-class NvptxTarget final : public Target {
+class NvptxTarget final : public Target, WarpOperations {
  public:
   NvptxTarget(Builder& builder, const Kernel& kernel) : builder_(builder), kernel_(kernel) {}
 
@@ -60,9 +60,25 @@ class NvptxTarget final : public Target {
     return lane;
   }
 
-  Value load(const Address& from) override { return emitGpuLoad(builder_, from); }
+  Value load(const Address& from) override { return emitGpuLoad(builder_, from, 1)[0]; }
   void store(const Address& to, Value value, Store::Mode mode) override {
-    emitGpuStore(builder_, to, value, mode);
+    emitGpuStore(builder_, to, {value}, mode);
+  }
+
+  WarpOperations& warp() override { return *this; }
+  Values loadWide(const Address& from, std::size_t count) override {
+    return emitGpuLoad(builder_, from, count);
+  }
+  void storeWide(const Address& to, const Values& values, Store::Mode mode) override {
+    emitGpuStore(builder_, to, values, mode);
+  }
+  Value shuffle(Value value, int distance) override {
+    return exchange(
+        distance < 0 ? Intrinsic::nvvm_shfl_sync_up_i32 : Intrinsic::nvvm_shfl_sync_down_i32, value,
+        std::abs(distance));
+  }
+  void syncWarp() override {
+    builder_.CreateIntrinsic(Intrinsic::nvvm_bar_warp_sync, {builder_.getInt32(-1)});
   }
 
   Value maths(Op op, Type type, const Values& operands) override {
@@ -200,19 +216,19 @@ class NvptxTarget final : public Target {
   void butterfly(const Combine& statement, Values& values, int width) {
     for (int distance = width / 2; distance > 0; distance /= 2) {
       for (auto [value, symbol] : llvm::zip(values, statement.symbols)) {
-        value = emitOperation(builder_, *this, statement.op, symbol.type(),
-                              {value, exchange(value, distance)});
+        value =
+            emitOperation(builder_, *this, statement.op, symbol.type(),
+                          {value, exchange(Intrinsic::nvvm_shfl_sync_bfly_i32, value, distance)});
       }
     }
   }
 
-  /// The value that the lane `lane ^ distance` has.
-  Value exchange(Value value, int distance) {
+  Value exchange(Intrinsic::ID shuffle, Value value, int distance) {
+    const int furthest = shuffle == Intrinsic::nvvm_shfl_sync_up_i32 ? 0 : kWarpLanes - 1;
     const auto exchangeWord = [&](Value bits) {
       Value word = builder_.CreateIntrinsic(
-          Intrinsic::nvvm_shfl_sync_bfly_i32,
-          {builder_.getInt32(-1), builder_.CreateZExtOrTrunc(bits, builder_.getInt32Ty()),
-           builder_.getInt32(distance), builder_.getInt32(kWarpLanes - 1)});
+          shuffle, {builder_.getInt32(-1), builder_.CreateZExtOrTrunc(bits, builder_.getInt32Ty()),
+                    builder_.getInt32(distance), builder_.getInt32(furthest)});
       return builder_.CreateZExtOrTrunc(word, bits->getType());
     };
     Value bits = builder_.floatToBits(value);

@@ -23,7 +23,7 @@ class KernelPrinter {
     }
     listing_.add(
         fmt::format("@kernel(lanes={}, group={}{})", kernel.lanes, write_(kernel.group),
-                    kernel.groupCount ? ", cooperative_groups=" + write_(kernel.groupCount) : ""));
+                    kernel.groupCount ? ", groups=" + write_(kernel.groupCount) : ""));
     listing_.nest(fmt::format("def {}({}):", kernel.name, joined(parameters, std::identity{})),
                   [&] {
                     for (const Buffer* buffer : kernel.buffers) {
@@ -41,14 +41,15 @@ class KernelPrinter {
   void operator()(const Let& let) {
     add(fmt::format("{} = {}", let.symbol ? declare(let.symbol) : "_", write_(let.value)));
   }
-  void operator()(const Store& store) {
-    const Access& to = store.to;
-    const char* combining = store.mode == Store::Mode::Add   ? "+="
-                            : store.mode == Store::Mode::Max ? "max="
-                                                             : "stream=";
-    add(fmt::format("{}{} {} {}", to.mask.isTrue() ? "" : "if " + write_(to.mask) + ": ",
-                    write_.access(to.buffer, to.offset, to.laneStride),
-                    store.mode == Store::Mode::Set ? "=" : combining, write_(store.value)));
+  void operator()(const Store& store) { addStore(store.to, write_(store.value), store.mode); }
+  void operator()(const WideStore& store) {
+    addStore(store.to, fmt::format("wide({})", write_(store.values)), store.mode);
+  }
+  void operator()(const WideLoad& wide) {
+    const Access& from = wide.from;
+    add(fmt::format("{} = wide({}){}", write_(wide.symbols),
+                    write_.access(from.buffer, from.offset, from.laneStride),
+                    from.mask.isTrue() ? "" : " if " + write_(from.mask) + " else 0"));
   }
   void operator()(const For& loop) {
     nest(fmt::format("for {} in range({}):", write_(loop.symbol),
@@ -64,8 +65,14 @@ class KernelPrinter {
     add(fmt::format("{} = combine(\"{}\", {}, width={})", write_(combine.symbols),
                     infoOf(combine.op).spelling, write_(combine.values), combine.width));
   }
+  void operator()(const Shuffle& shuffle) {
+    add(fmt::format("{} = shuffle({}, by={})", write_(shuffle.symbol), write_(shuffle.value),
+                    shuffle.distance));
+  }
   void operator()(const Sync& sync) {
-    add(sync.counters == nullptr ? "sync()" : fmt::format("sync_groups({})", name(sync.counters)));
+    add(sync.counters != nullptr ? fmt::format("sync_groups({})", name(sync.counters))
+        : sync.inWarp            ? "sync_warp()"
+                                 : "sync()");
   }
   void operator()(const Prefetch& prefetch) {
     add(fmt::format("prefetch({})", write_.access(prefetch.buffer, prefetch.offset, {})));
@@ -104,6 +111,14 @@ class KernelPrinter {
     return line + lineComment(std::exchange(newLine_, 0));
   }
   void add(const std::string& line) { listing_.add(prepare(line)); }
+  void addStore(const Access& to, const std::string& value, Store::Mode mode) {
+    const char* assignment = mode == Store::Mode::Set   ? "="
+                             : mode == Store::Mode::Add ? "+="
+                             : mode == Store::Mode::Max ? "max="
+                                                        : "stream=";
+    add(fmt::format("{}{} {} {}", to.mask.isTrue() ? "" : "if " + write_(to.mask) + ": ",
+                    write_.access(to.buffer, to.offset, to.laneStride), assignment, value));
+  }
   void nest(const std::string& heading, const Block& block) {
     listing_.nest(prepare(heading), [&] { printBlock(block); });
   }

@@ -283,12 +283,13 @@ Expr KernelBuilder::letIndex(const std::string& name, Expr value, int parts) {
   return cast(Type::I64, made);
 }
 
-Expr KernelBuilder::cooperate() {
+Expr KernelBuilder::persist() {
   launch_.kernel.groupCount = indexSymbol("groups", {1, kMargin}, false);
   return cast(Type::I64, launch_.kernel.groupCount);
 }
 
 const Buffer* KernelBuilder::barrier() {
+ launch_.kernel.cooperative = true;
   return bufferOf(memoryAt(surroundings_->counters + (Plan::kCounters - 2) * bytesOf(Type::U32),
                            Type::U32, "barrier"));
 }

@@ -91,8 +91,8 @@ class KernelBuilder {
   void setLanes(int lanes) { launch_.kernel.lanes = lanes; }
   [[nodiscard]] int lanes() const { return launch_.kernel.lanes; }
 
-  /// Makes the launch cooperative, and gives the number of groups that run.
-  Expr cooperate();
+  /// Makes the kernel persistent, and gives the number of groups that run.
+  Expr persist();
   /// The counters with which they wait for each other.
   const Buffer* barrier();
 

@@ -14,7 +14,7 @@ constexpr int kMaxGroups = 128;
 }  // namespace
 
 ResidentEmitter::ResidentEmitter(KernelBuilder& builder)
-    : builder_(builder), running_(builder.cooperate()) {
+    : builder_(builder), running_(builder.persist()) {
   builder.setLanes(kGpuLanes);
 }
 

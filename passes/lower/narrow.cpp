@@ -15,6 +15,11 @@ class Narrower {
       if (auto* store = std::get_if<Store>(&statement)) {
         store->to = narrowed(store->to);
         store->value = same(store->value);
+      } else if (auto* wideLoad = std::get_if<WideLoad>(&statement)) {
+        wideLoad->from = narrowed(wideLoad->from);
+      } else if (auto* wideStore = std::get_if<WideStore>(&statement)) {
+        wideStore->to = narrowed(wideStore->to);
+        for (Expr& value : wideStore->values) value = same(value);
       } else if (auto* loop = std::get_if<For>(&statement)) {
         for (Expr* expr : {&loop->begin, &loop->end, &loop->step}) *expr = same(*expr);
         run(loop->body);

@@ -2,45 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/statements.hpp"
+
 namespace gridfuse::passes {
 namespace {
-
-/// The parts of a statement, whatever its kind.
-struct Parts {
-  std::vector<Expr*> evaluated;
-  Exprs defined;
-  std::vector<Block*> blocks;
-  std::vector<const Buffer*> buffers;
-};
-
-std::vector<Expr*> addressesOf(Exprs& exprs, std::vector<Expr*> others = {}) {
-  for (Expr& expr : exprs) others.push_back(&expr);
-  return others;
-}
-
-Parts partsOf(Let& s) { return {{&s.value}, s.symbol ? Exprs{s.symbol} : Exprs{}}; }
-Parts partsOf(Store& s) {
-  return {{&s.value, &s.to.offset, &s.to.laneStride, &s.to.mask}, {}, {}, {s.to.buffer}};
-}
-Parts partsOf(For& s) { return {{&s.begin, &s.end, &s.step}, {s.symbol}, {&s.body}}; }
-Parts partsOf(Break& s) { return {{&s.condition}}; }
-Parts partsOf(If& s) { return {{&s.condition}, {}, {&s.ifTrue, &s.ifFalse}}; }
-Parts partsOf(Combine& s) { return {addressesOf(s.values), s.symbols}; }
-Parts partsOf(Sync& s) { return {{}, {}, {}, {s.counters}}; }
-Parts partsOf(Prefetch& s) { return {{&s.offset}, {}, {}, {s.buffer}}; }
-Parts partsOf(Arrive& s) { return {{&s.offset, &s.expected}, {s.symbol}, {}, {s.counters}}; }
-Parts partsOf(Fail& s) { return {addressesOf(s.details, {&s.condition}), {}, {}, {s.record}}; }
-Parts partsOf(Transpose& s) {
-  return {{&s.toOffset, &s.toPitch, &s.fromOffset, &s.fromPitch, &s.rows, &s.columns},
-          {},
-          {},
-          {s.to, s.from}};
-}
-
-Parts partsOf(Statement& statement) {
-  return std::visit([](auto& kind) { return partsOf(kind); },
-                    static_cast<Statement::variant&>(statement));
-}
 
 void forEachStatement(Block& block, const std::function<void(const Parts&)>& each) {
   for (Statement& statement : block) {

@@ -33,7 +33,7 @@ cuda::Module assemble(const KernelCode& code) {
 }  // namespace
 
 GpuKernel::GpuKernel(Gpu& gpu, const KernelCode& code)
-    : module_(nullptr, Retire{&gpu}), lanes_(code.lanes), sharedBytes_(code.tileBytes) {
+    : module_(nullptr, Retire{&gpu}), lanes_(code.lanes), sharedBytes_(code.tileBytes), cooperative_(code.cooperative) {
   const GpuScope scope(gpu);
   const OutsideCapture outside;
   module_.reset(assemble(code));
@@ -43,7 +43,7 @@ GpuKernel::GpuKernel(Gpu& gpu, const KernelCode& code)
                                         static_cast<int>(sharedBytes_)),
           "give a kernel its shared memory");
   }
-  if (code.cooperative) {
+  if (code.persistent) {
     int each = 0;
     check(driver().occupancy(&each, function_, code.lanes, sharedBytes_), "size a launch");
     residentGroups_ = std::max(1, each * gpu.info().multiprocessors);
@@ -55,10 +55,9 @@ GpuKernel::~GpuKernel() {
 }
 
 void GpuKernel::launch(std::int64_t groups, void* parameter, cuda::Stream stream) const {
-  if (residentGroups_ != 0) {
-    const auto resident = static_cast<unsigned>(std::min<std::int64_t>(groups, residentGroups_));
-    return check(driver().launchCooperative(function_, resident, 1, 1, lanes_, 1, 1, sharedBytes_,
-                                            stream, &parameter),
+  if (residentGroups_ != 0) groups = std::min<std::int64_t>(groups, residentGroups_);
+  if (cooperative_) {
+    return check(driver().launchCooperative(function_, static_cast<unsigned>(groups), 1, 1, lanes_, 1, 1, sharedBytes_, stream, &parameter),
                  "launch a kernel");
   }
   if (groups > std::numeric_limits<std::int32_t>::max()) {

@@ -15,7 +15,7 @@ class GpuKernel {
   GpuKernel(Gpu& gpu, const KernelCode& code);
   ~GpuKernel();
 
-  /// `parameter` points to the kernel's one parameter. A cooperative kernel gets only as many
+  /// `parameter` points to the kernel's one parameter. A persistent kernel gets only as many
   /// groups as can run at once.
   void launch(std::int64_t groups, void* parameter, cuda::Stream stream) const;
   /// A captured graph does not own its kernels, and may be replayed after their program is gone.
@@ -30,7 +30,8 @@ class GpuKernel {
   std::unique_ptr<void, Retire> module_;
   cuda::Function function_ = nullptr;
   unsigned lanes_, sharedBytes_;
-  int residentGroups_ = 0;  ///< 0 unless it is cooperative
+  bool cooperative_;
+  int residentGroups_ = 0;  ///< 0 unless it is persistent
   mutable std::atomic<bool> isKept_ = false;
 };
 

@@ -70,11 +70,13 @@ TEST_F(StandIn, NeedsAnOptInForMuchSharedMemory) {
 TEST_F(StandIn, LimitsTheBlocksOfALaunch) {
   EXPECT_THAT(complaint(0), HasSubstr("too few or too many blocks"));
   test.kernel.groupCount = symbol(Type::I32, "groups");
+  test.kernel.cooperative = true;
   EXPECT_THAT(complaint(1000), HasSubstr("cannot all run at once"));
 }
 
 TEST_F(StandIn, CatchesBlocksThatWaitForEver) {
   test.kernel.groupCount = symbol(Type::I32, "groups");
+  test.kernel.cooperative = true;
   test.add(If{eq(test.kernel.group, i32(0)), {Sync{test.array(Type::U32, {0, 0})}}, {}});
   EXPECT_THAT(complaint(2), HasSubstr("for ever"));
 }

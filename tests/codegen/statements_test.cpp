@@ -180,6 +180,7 @@ TEST_P(GpuStatements, AllGroupsOfACooperativeKernelWait) {
   constexpr int kLanes = 64;
   TestKernel test(GetParam(), kLanes);
   test.kernel.groupCount = symbol(Type::I32, "groups");
+  test.kernel.cooperative = true;
   Buffer* data = test.array(Type::I32, counting(Type::I32, 1L * kGroups * kLanes));
   data->coherent = true;
   const Buffer* counters = test.array(Type::U32, {0, 1U << 31});

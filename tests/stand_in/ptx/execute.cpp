@@ -139,7 +139,8 @@ class Block {
       const Instruction& shuffle = meetingPoint(warp);
       std::array<Bits, kWarpLanes> values{};
       for (std::size_t i = 0; i < warp.size(); ++i) {
-        const std::size_t source = (i ^ warp[i].registers[shuffle.inputs[1]]) % kWarpLanes;
+        Bits source = shuffle.compute(shuffle, i, warp[i].registers[shuffle.inputs[1]], 0, 0);
+        if (source >= kWarpLanes) source = i;
         values[i] = source < warp.size() ? warp[source].registers[shuffle.inputs[0]] : ~Bits{0};
       }
       for (std::size_t i = 0; i < warp.size(); ++i) resume(warp[i], values[i]);

@@ -280,8 +280,11 @@ class Parser {
     const auto slot = [&](int position) { return operands.at(position).slots.at(0); };
     if (word == "bar.sync") return add(instruction, Kind::Barrier, kScratch, {});
     if (word == "bar.red.or.pred") return add(instruction, Kind::Barrier, slot(0), {slot(2)});
-    if (word == "shfl.sync.bfly.b32" && slot(3) == constant(31) && slot(4) == constant(~Bits{0})) {
-      return add(instruction, Kind::Shuffle, slot(0), {slot(1), slot(2)});
+    if (word == "bar.warp.sync") return addShuffle(instruction, "xor", kScratch, {});
+    if (name == "shfl" && !mnemonic.has("idx") && slot(4) == constant(~Bits{0}) &&
+        slot(3) == constant(mnemonic.has("up") ? 0 : 31)) {
+      const char* step = mnemonic.has("up") ? "sub" : mnemonic.has("down") ? "add" : "xor";
+      return addShuffle(instruction, step, slot(0), {slot(1), slot(2)});
     }
 
     std::vector<Type> types;
@@ -291,7 +294,7 @@ class Parser {
     if (!types.empty()) {
       instruction.type = types.front();
       instruction.sourceType = types.back();
-      const bool isAccess = name == "ld" || name == "st" || name == "atom";
+      const bool isAccess = name == "ld" || name == "st" || name == "atom" || name == "red";
       if ((isAccess ? addAccess(mnemonic, instruction, operands)
                     : addArithmetic(mnemonic, instruction, operands))) {
         return;
@@ -307,6 +310,12 @@ class Parser {
     program_.code.push_back(instruction);
   }
 
+  void addShuffle(Instruction shuffle, std::string_view step, Slot output,
+                  std::array<Slot, 4> inputs) {
+    decodeArithmetic({step}, shuffle);
+    add(shuffle, Kind::Shuffle, output, inputs);
+  }
+
   /// Adds one step of an instruction that takes several.
   void addStep(Instruction whole, std::string_view name, Slot output, std::array<Slot, 4> inputs) {
     whole.type = whole.sourceType = Type::U64;
@@ -320,17 +329,19 @@ class Parser {
     if (mnemonic.has("local") || mnemonic.has("param")) access.space = Space::Private;
     if (mnemonic.has("nc")) access.cache = Cache::ReadOnly;
     if (mnemonic.has("relaxed")) access.cache = Cache::Coherent;
-    const bool isStore = mnemonic.name == "st";
+    const bool isStore = mnemonic.name == "st" || mnemonic.name == "red";
     const Operand& address = operands.at(isStore ? 0 : 1);
     const std::vector<Slot>& values = operands.at(isStore ? 1 : 0).slots;
     access.offset = address.offset;
     access.alignment = bytesOf(access.type) * values.size();
     Slot base = address.slots[0];
-    if (mnemonic.name == "atom") {
+    if (mnemonic.name == "atom" || mnemonic.name == "red") {
       access.flushes = access.type == Type::F32 && access.space == Space::Global;
       for (const std::string_view operation : mnemonic.modifiers) {
         if (access.compute == nullptr) decodeArithmetic({operation}, access);
       }
+    }
+    if (mnemonic.name == "atom") {
       add(access, Kind::Atomic, values[0],
           {base, operands.at(2).slots[0], operands.back().slots[0]});
       return access.compute != nullptr;
@@ -338,7 +349,11 @@ class Parser {
     // A vector's first element may overwrite the register that holds the address.
     if (values.size() > 1) addStep(access, "mov", kScratch, {std::exchange(base, kScratch)});
     for (const Slot value : values) {
-      add(access, isStore ? Kind::Store : Kind::Load, value, {base, value});
+      if (mnemonic.name == "red") {
+        add(access, Kind::Atomic, kCarry, {base, value});
+      } else {
+        add(access, isStore ? Kind::Store : Kind::Load, value, {base, value});
+      }
       access.alignment = bytesOf(access.type);
       access.offset += bytesOf(access.type);
     }

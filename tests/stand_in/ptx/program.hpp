@@ -38,7 +38,7 @@ struct Instruction {
     Jump,    ///< to `offset`
     Call,    ///< the function at `offset`
     Return,
-    Shuffle,  ///< `inputs[0]` from the lane that differs in the bits `inputs[1]`
+    Shuffle,  ///< `inputs[0]` from the lane `compute(lane, inputs[1])`, if there is one
     Barrier,  ///< gives whether any thread has `inputs[0]`
   };
 
