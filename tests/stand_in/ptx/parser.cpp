@@ -379,6 +379,10 @@ class Parser {
       inputs = {kScratch, inputs[2]};
     }
     add(instruction, Kind::Compute, outputs[0], inputs);
+    if (mnemonic.has("relu")) {
+      decodeArithmetic({"max"}, instruction);
+      add(instruction, Kind::Compute, outputs[0], {outputs[0], kZero});
+    }
     if (mnemonic.has("cc"))
       addStep(instruction, "bfe", kCarry, {outputs[0], constant(32), constant(1)});
     return instruction.compute != nullptr;
