@@ -45,7 +45,8 @@ Generated generate(const Kernel& kernel, const Machine& machine, const Trace& tr
 
   Generated result{.code = {.name = kernel.name,
                             .lanes = kernel.lanes,
-                            .persistent = static_cast<bool>(kernel.groupCount), .cooperative = kernel.cooperative,
+                            .persistent = static_cast<bool>(kernel.groupCount),
+                            .cooperative = kernel.cooperative,
                             .tileBytes = target->tileBytes()}};
   try {
     backend.optimise(module);

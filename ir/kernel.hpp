@@ -177,8 +177,8 @@ struct Kernel {
   Exprs parameters;
   std::vector<const Buffer*> buffers;
   Expr group;  ///< an i32 or i64 symbol for this group's number
-  /// GPU only. If set, the kernel is persistent: the launch has no more groups than can run at once,
-  /// whatever it asks for, and this i32 symbol is their number.
+  /// GPU only. If set, the kernel is persistent: the launch has no more groups than can run at
+  /// once, whatever it asks for, and this i32 symbol is their number.
   Expr groupCount;
   /// Whether they wait for each other, and so must all run at once.
   bool cooperative = false;

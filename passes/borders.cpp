@@ -31,8 +31,7 @@ class InteriorFinder {
           if (const Expr value = inside(node); value != node) interior.values[node] = value;
         },
         kAxis);
-    for (const auto& [sum, constant] : least_)
-      interior.holds = interior.holds & le(0, sum + constant);
+    interior.holds = withoutImplied(holds_);
     return interior;
   }
 
@@ -69,24 +68,14 @@ class InteriorFinder {
       if (!usually || nominal(usually) < 0 || !lows.emplace_back(boundsOver(sum, here_).low))
         return false;
     }
-    // Of sums that differ by a constant, only the least matters.
-    for (const Expr low : lows) {
-      const std::int64_t constant = Polynomial::of(low).constantTerm();
-      const auto same =
-          std::ranges::find(least_, low - constant, &std::pair<Expr, std::int64_t>::first);
-      if (same == least_.end()) {
-        least_.emplace_back(low - constant, constant);
-      } else {
-        same->second = std::min(same->second, constant);
-      }
-    }
+    for (const Expr low : lows) holds_ = holds_ & le(0, low);
     return true;
   }
 
   Exprs origin_;
   const std::function<bool(Expr)>& isFixed_;
   std::unordered_map<Expr, Bounds> middle_, here_;
-  std::vector<std::pair<Expr, std::int64_t>> least_;
+  Expr holds_ = boolean(true);
 };
 
 }  // namespace
@@ -94,6 +83,28 @@ class InteriorFinder {
 Interior findInterior(const Exprs& expressions, const Exprs& domain, std::span<const Bounds> box,
                       const std::function<bool(Expr)>& isFixed) {
   return InteriorFinder(domain, box, isFixed).run(expressions);
+}
+
+Expr withoutImplied(Expr condition) {
+  Expr result = boolean(true);
+  std::vector<std::pair<Expr, std::int64_t>> least;
+  for (const Expr part : conjuncts(condition)) {
+    if ((part.op() != Op::Le && part.op() != Op::Lt) || part.operand(0).type() != Type::I64) {
+      result = result & part;
+      continue;
+    }
+    const Expr gap = part.operand(1) - part.operand(0) - (part.op() == Op::Lt ? 1 : 0);
+    const std::int64_t constant = Polynomial::of(gap).constantTerm();
+    const auto same =
+        std::ranges::find(least, gap - constant, &std::pair<Expr, std::int64_t>::first);
+    if (same == least.end()) {
+      least.emplace_back(gap - constant, constant);
+    } else {
+      same->second = std::min(same->second, constant);
+    }
+  }
+  for (const auto& [sum, constant] : least) result = result & le(0, sum + constant);
+  return result;
 }
 
 Expr interiorIndex(Expr index, const Exprs& domain) {

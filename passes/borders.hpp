@@ -20,6 +20,9 @@ struct Interior {
 Interior findInterior(const Exprs& expressions, const Exprs& domain, std::span<const Bounds> box,
                       const std::function<bool(Expr)>& isFixed);
 
+/// A conjunction without those comparisons that another one, of the same sum, implies.
+Expr withoutImplied(Expr condition);
+
 /// An index as it is away from the borders of `domain`.
 Expr interiorIndex(Expr index, const Exprs& domain);
 

@@ -14,7 +14,10 @@ Expr SelectPruner::assuming(Expr known, Expr expr) {
       result = assuming(known, operands[1]);
     } else {
       // Only the innermost condition is assumed, so that an arm has few versions.
-      result = select(condition, assuming(condition, operands[1]), assuming(known, operands[2]));
+      const Expr other = operands[2];
+      const bool isOpposite = other.op() == Op::Select && other.operand(0) == ~condition;
+      result = select(condition, assuming(condition, operands[1]),
+                      assuming(known, isOpposite ? other.operand(1) : other));
     }
   } else {
     for (Expr& operand : operands) operand = assuming(known, operand);

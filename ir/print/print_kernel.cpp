@@ -21,9 +21,8 @@ class KernelPrinter {
           fmt::format("{}: {}{}{}[]", name(buffer), buffer->readOnly ? "const " : "",
                       buffer->coherent ? "coherent " : "", nameOf(buffer->type));
     }
-    listing_.add(
-        fmt::format("@kernel(lanes={}, group={}{})", kernel.lanes, write_(kernel.group),
-                    kernel.groupCount ? ", groups=" + write_(kernel.groupCount) : ""));
+    listing_.add(fmt::format("@kernel(lanes={}, group={}{})", kernel.lanes, write_(kernel.group),
+                             kernel.groupCount ? ", groups=" + write_(kernel.groupCount) : ""));
     listing_.nest(fmt::format("def {}({}):", kernel.name, joined(parameters, std::identity{})),
                   [&] {
                     for (const Buffer* buffer : kernel.buffers) {

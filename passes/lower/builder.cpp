@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/plan.hpp"
 #include "ir/polynomial.hpp"
@@ -10,6 +11,7 @@
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
 #include "passes/lower/statements.hpp"
+#include "passes/schedule/schedule.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -37,6 +39,12 @@ Expr fullMask(Expr read, const Exprs& domain) {
         isPadded || (index->has(kAxis) && (read->mask() & inRange(index, size)) == read->mask());
   }
   return isPadded ? mask : Expr();
+}
+
+/// How many of `count` aligned elements one instruction moves.
+int widestAccess(Type type, int count) {
+  const int width = std::gcd(count, kWidestAccess / bytesOf(type));
+  return width * bytesOf(type) < 4 ? 1 : width;
 }
 
 }  // namespace
@@ -289,7 +297,7 @@ Expr KernelBuilder::persist() {
 }
 
 const Buffer* KernelBuilder::barrier() {
- launch_.kernel.cooperative = true;
+  launch_.kernel.cooperative = true;
   return bufferOf(memoryAt(surroundings_->counters + (Plan::kCounters - 2) * bytesOf(Type::U32),
                            Type::U32, "barrier"));
 }
@@ -303,6 +311,31 @@ Access KernelBuilder::access(Grid memory, Expr offset, Expr mask) {
     result.laneStride = line->slope;
   }
   return result;
+}
+
+Exprs KernelBuilder::loadAdjacent(Grid memory, Expr offset, Expr mask, int count) {
+  const int width = widestAccess(memory->type, count);
+  Exprs elements;
+  for (int first = 0; first < count; first += width) {
+    const Access from = access(memory, offset + first, mask);
+    if (width == 1) {
+      elements.push_back(let("element", load(from, from.buffer->readOnly ? 0 : ++epoch_)));
+      continue;
+    }
+    for (int k = 0; k < width; ++k) elements.push_back(local(memory->type, "element", true));
+    emit(WideLoad{{elements.end() - width, elements.end()}, from});
+  }
+  return elements;
+}
+
+void KernelBuilder::storeAdjacent(Grid memory, Expr offset, Expr mask, const Exprs& values,
+                                  Store::Mode mode) {
+  const int width = widestAccess(memory->type, static_cast<int>(values.size()));
+  for (auto first = values.begin(); first != values.end(); first += width) {
+    const Access to = access(memory, offset + (first - values.begin()), mask);
+    emit(width == 1 ? Statement(Store{to, *first, mode})
+                    : WideStore{to, {first, first + width}, mode});
+  }
 }
 
 /// Puts all that the plan can compute on one side, so that equal conditions are one expression.

@@ -76,6 +76,11 @@ class KernelBuilder {
   Expr lower(Expr expr);
   Access access(Grid memory, Expr offset, Expr mask);
   void forget();
+  /// On a GPU: neighbouring elements, in as few instructions as can be. Their first address must be
+  /// a multiple of 16 bytes, or of their size if that is less. Offsets and masks are lowered.
+  Exprs loadAdjacent(Grid memory, Expr offset, Expr mask, int count);
+  void storeAdjacent(Grid memory, Expr offset, Expr mask, const Exprs& values,
+                     Store::Mode mode = Store::Mode::Set);
 
   // Statements.
 

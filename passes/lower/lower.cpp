@@ -114,7 +114,9 @@ std::vector<KernelLaunch> lowerItem(const Item& item, const Surroundings& surrou
   if (item.stages.size() == 1)
     return lowerNest(item.stages[0], std::move(builder), workOf(item, context.machine),
                      surroundings);
-  return {lowerWalk(item, std::move(builder), workOf(item, context.machine))};
+  const auto lowerWalk = context.machine.isGpu() ? lowerGpuWalk : lowerHostWalk;
+  return {lowerWalk(planWalk(item, context).value(), std::move(builder),
+                    workOf(item, context.machine))};
 }
 
 }  // namespace gridfuse::passes

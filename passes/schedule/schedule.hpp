@@ -14,6 +14,8 @@ namespace gridfuse::passes {
 inline constexpr int kCacheLine = 64;
 inline constexpr int kWarp = 32;
 inline constexpr int kGpuLanes = 256;
+/// The bytes that one instruction of a GPU thread can move.
+inline constexpr int kWidestAccess = 16;
 inline constexpr int kMaxUnroll = 12;
 
 struct AxisSchedule {

@@ -1,28 +1,24 @@
 #include "passes/schedule/walk.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "passes/borders.hpp"
 #include "passes/cost.hpp"
 #include "passes/fusion/dependences.hpp"
 #include "passes/indexing.hpp"
-#include "passes/schedule/schedule.hpp"
+#include "passes/schedule/walk_fields.hpp"
 
 namespace gridfuse::passes {
 namespace {
 
 constexpr std::size_t kMaxStages = 24;
 constexpr std::int64_t kMaxOffset = 64;
-constexpr int kHostSlack = 128;
-// The most that every GPU has. Wide blocks get half, so that several still share a multiprocessor.
-constexpr std::int64_t kGpuTileBytes = 63 << 10;
-constexpr std::int64_t kFirstCacheBytes = 40 << 10;
-constexpr std::int64_t kSecondCacheBytes = 640 << 10;
+// Shorter rows would idle most of a warp.
+constexpr int kShortestGpuRow = 24;
 
-bool canBeStage(const Nest& nest, const Machine& machine) {
+bool canBeStage(const Nest& nest) {
   const auto isWindow = [&](const Phase& phase) {
-    return !machine.isGpu() && phase.sinks.empty() && std::ranges::all_of(phase.extents, isSmall);
+    return phase.sinks.empty() && std::ranges::all_of(phase.extents, isSmall);
   };
   // A stage may compute points that nobody wants from stale ones, so it must not check them.
   return std::ranges::all_of(nest.phases, isWindow) &&
@@ -35,37 +31,25 @@ Interval hull(Interval a, Interval b) { return {std::min(a.low, b.low), std::max
 
 class WalkPlanner {
  public:
-  WalkPlanner(const Item& region, const Context& context, Choices& choices)
-      : region_(region), machine_(context.machine), facts_(context.facts), choices_(choices) {}
+  WalkPlanner(Item region, const Facts& facts)
+      : facts_(facts), walk_{.region = std::move(region)} {}
 
+  /// All but the tile.
   std::optional<Walk> run() {
-    double cost = 0;
-    for (const Nest& stage : region_.stages) cost += costOf(stage.expressions());
-    if (region_.stages.size() > kMaxStages || cost > kMaxNestCost || !findAxes() ||
-        !findWindows() || !chooseAxis() || !chooseTile()) {
-      return std::nullopt;
-    }
+    if (!findAxes() || !findWindows() || !chooseAxis()) return std::nullopt;
     return std::move(walk_);
   }
 
  private:
-  /// A stage reads a ring at these offsets along each axis.
-  struct Edge {
-    std::size_t reader;
-    Grid grid;
-    std::vector<Interval> offsets;
-  };
-
   bool findAxes() {
-    for (std::size_t s = 0; s < region_.stages.size(); ++s) {
-      const Nest& nest = region_.stages[s];
+    for (std::size_t s = 0; s < walk_.region.stages.size(); ++s) {
+      const Nest& nest = walk_.region.stages[s];
       Walk::Stage& stage = walk_.stages.emplace_back();
       for (int k = 0; k < nest.rank(); ++k) {
         if (!isSmall(nest.extents[k])) stage.axes.push_back(k);
       }
       if (s == 0) walk_.rank = static_cast<int>(stage.axes.size());
-      if (walk_.rank == 0 || std::ssize(stage.axes) != walk_.rank || !canBeStage(nest, machine_))
-        return false;
+      if (walk_.rank == 0 || std::ssize(stage.axes) != walk_.rank) return false;
       for (const Sink& sink : nest.sinks) {
         Walk::Ring& ring = made_[sink.grid] = {.stage = s};
         for (const int k : stage.axes) {
@@ -106,13 +90,13 @@ class WalkPlanner {
   }
 
   bool findEdges(std::size_t reader) {
-    const Nest& nest = region_.stages[reader];
+    const Nest& nest = walk_.region.stages[reader];
     bool constant = true;
     nest.forEachLevel([&](const Exprs& domain, const Exprs& expressions, const auto& /*sinks*/) {
       for (const Expr read : readsIn(expressions)) {
         const auto ring = made_.find(read->grid());
         if (ring == made_.end()) continue;
-        Edge& edge = edges_.emplace_back(Edge{reader, read->grid(), {}});
+        Walk::Edge& edge = walk_.edges.emplace_back(Walk::Edge{reader, read, {}});
         for (int d = 0; d < walk_.rank; ++d) {
           const int dimension = ring->second.dimensions[d];
           const auto offsets = offsetsOf(read->indexes()[dimension], read->grid()->sizes[dimension],
@@ -128,17 +112,18 @@ class WalkPlanner {
   bool findWindows() {
     walk_.periodic.resize(walk_.rank);
     bounded_.resize(walk_.rank);
-    for (std::size_t s = region_.stages.size(); s-- > 0;) {
+    for (std::size_t s = walk_.region.stages.size(); s-- > 0;) {
       std::vector<Interval>& window = walk_.stages[s].window;
-      const auto isKept = [&](Grid grid) { return std::ranges::count(region_.staged, grid) == 0; };
+      const auto isKept = [&](Grid grid) { return walk_.isKept(grid); };
       if (window.empty()) window.assign(walk_.rank, {0, 0});
-      if (std::ranges::any_of(region_.stages[s].outputs(), isKept)) {
+      if (std::ranges::any_of(walk_.region.stages[s].outputs(), isKept)) {
         for (Interval& side : window) side = hull(side, {0, 0});
       }
-      const std::size_t first = edges_.size();
+      const std::size_t first = walk_.edges.size();
       if (!findEdges(s)) return false;
-      for (const Edge& edge : std::span(edges_).subspan(first)) {
-        Walk::Ring& ring = walk_.rings.try_emplace(edge.grid, made_[edge.grid]).first->second;
+      for (const Walk::Edge& edge : std::span(walk_.edges).subspan(first)) {
+        const Grid grid = edge.read->grid();
+        Walk::Ring& ring = walk_.rings.try_emplace(grid, made_[grid]).first->second;
         if (ring.stage >= s) return false;
         std::vector<Interval>& needed = walk_.stages[ring.stage].window;
         needed.resize(walk_.rank, {INT32_MAX, INT32_MIN});
@@ -152,175 +137,141 @@ class WalkPlanner {
   }
 
   bool chooseAxis() {
-    walk_.halo.assign(walk_.rank, 0);
+    walk_.reach.assign(walk_.rank, {0, 0});
     int outermost = walk_.rank;
-    for (const Walk::Stage& stage : walk_.stages) {
-      for (int d = 0; d < walk_.rank; ++d) {
-        if (walk_.periodic[d] && bounded_[d]) return false;
-        walk_.halo[d] =
-            std::max(walk_.halo[d], static_cast<int>(stage.window[d].high - stage.window[d].low));
-        if (stage.window[d].low != 0 || stage.window[d].high != 0)
-          outermost = std::min(outermost, d);
-      }
+    for (int d = walk_.rank - 1; d >= 0; --d) {
+      if (walk_.periodic[d] && bounded_[d]) return false;
+      for (const Walk::Stage& stage : walk_.stages)
+        walk_.reach[d] = hull(walk_.reach[d], stage.window[d]);
+      if (walk_.halo(d) > 0) outermost = d;
     }
-    walk_.walked = std::min(outermost, walk_.rank - 2);
-    // Without a halo the last axis may be a few channels, which would idle most of a GPU's lanes.
-    if (machine_.isGpu() && walk_.halo.back() == 0) return false;
-    return walk_.rank - walk_.walked <= 3;
-  }
-
-  /// The bytes of all rings, for the tile as it stands.
-  std::int64_t sizeRings() {
-    const int walked = walk_.walked;
+    const int walked = walk_.walked = std::min(outermost, walk_.rank - 2);
+    if (walked < 0) return true;
     for (auto& [grid, ring] : walk_.rings) ring.lowest = INT32_MAX;
-    for (const Edge& edge : edges_) {
-      std::int64_t& lowest = walk_.rings[edge.grid].lowest;
-      if (walked >= 0)
-        lowest = std::min(lowest,
-                          walk_.stages[edge.reader].window[walked].high + edge.offsets[walked].low);
+    for (const Walk::Edge& edge : walk_.edges) {
+      std::int64_t& lowest = walk_.rings[edge.read->grid()].lowest;
+      lowest = std::min(lowest,
+                        walk_.stages[edge.reader].window[walked].high + edge.offsets[walked].low);
     }
-    std::int64_t bytes = 0;
-    for (auto& [grid, ring] : walk_.rings) {
-      const std::vector<Interval>& window = walk_.stages[ring.stage].window;
-      ring.rows =
-          walked < 0 ? 1 : static_cast<int>(window[walked].high - ring.lowest) + walk_.rowsPerStep;
-      if (machine_.isGpu())
-        ring.rows = static_cast<int>(std::bit_ceil(static_cast<unsigned>(ring.rows)));
-      ring.extents.clear();
-      for (int d = walked + 1; d < walk_.rank; ++d) {
-        const Interval inner = walk_.innerWindow(ring.stage, d, machine_.isGpu());
-        ring.extents.push_back(walk_.tile[d] + static_cast<int>(inner.high - inner.low));
-      }
-      bytes += walk_.ringElements(grid) * bytesOf(grid->type);
-    }
-    return bytes;
+    return walk_.rank - walked <= 3;
   }
 
-  bool chooseTile() {
-    for (const auto list : {&Walk::tile, &Walk::lanes, &Walk::unroll})
-      (walk_.*list).assign(walk_.rank, 1);
-    const bool hasMiddle = walk_.rank - walk_.walked == 3;
-    return machine_.isGpu() ? chooseGpuTile(hasMiddle) : chooseHostTile(hasMiddle);
-  }
-
-  bool chooseGpuTile(bool hasMiddle) {
-    const int last = walk_.rank - 1;
-    struct Shape {
-      int lanes, unroll, middleLanes, middleUnroll, rows;
-    };
-    std::vector<Shape> shapes{{256, 1, 1, 1, 6}, {128, 1, 1, 1, 6}, {128, 1, 1, 1, 2}};
-    if (hasMiddle) shapes = {{32, 1, 8, 4, 2}, {32, 1, 8, 4, 1}, {32, 1, 8, 2, 1}};
-    if (walk_.walked < 0) shapes = {{256, 4, 1, 1, 1}, {256, 1, 1, 1, 1}};
-    if (!hasMiddle && choices_.pick(false)) shapes.insert(shapes.begin(), {32, 1, 1, 1, 2});
-    return std::ranges::any_of(shapes, [&](const Shape& shape) {
-      const auto cover = [&](int d, int lanes, int unroll) {
-        walk_.lanes[d] = lanes;
-        walk_.unroll[d] = unroll;
-        walk_.tile[d] = lanes * unroll - walk_.halo[d];
-        return 4 * walk_.halo[d] <= lanes * unroll;
-      };
-      walk_.rowsPerStep = walk_.walked < 0 ? 1 : shape.rows;
-      return cover(last, shape.lanes, shape.unroll) &&
-             (!hasMiddle || cover(last - 1, shape.middleLanes, shape.middleUnroll)) &&
-             sizeRings() <= kGpuTileBytes / (shape.lanes > 128 ? 2 : 1);
-    });
-  }
-
-  bool chooseHostTile(bool hasMiddle) {
-    walk_.slack = kHostSlack;
-    const int last = walk_.rank - 1;
-    const int lanes = walk_.lanes[last] = hostLanes(region_.stages.back(), machine_);
-    walk_.rowsPerStep = walk_.walked < 0 || hasMiddle ? 1 : choices_.pick(2, {1, 3});
-    if (!hasMiddle) {
-      for (walk_.tile[last] = 2048; walk_.tile[last] > 512 && sizeRings() > kFirstCacheBytes;)
-        walk_.tile[last] /= 2;
-      walk_.tile[last] = choices_.pick(walk_.tile[last], {lanes, 2 * lanes});
-      return sizeRings() <= kSecondCacheBytes;
-    }
-    walk_.tile[last] = choices_.pick(320, {lanes});
-    walk_.unroll[last - 1] = choices_.pick(1, {2, 3});
-    int& middle = walk_.tile[last - 1];
-    for (middle = 64; middle > 8 && sizeRings() > 640 * 1024;) middle -= 4;
-    // A halo that is much of the tile costs more than memory would.
-    if (middle < 3 * walk_.halo[last - 1]) return false;
-    middle = choices_.pick(middle, {2, 5});
-    return sizeRings() <= kSecondCacheBytes;
-  }
-
-  const Item& region_;
-  const Machine& machine_;
   const Facts& facts_;
-  Choices& choices_;
   Walk walk_;
   std::unordered_map<Grid, Walk::Ring> made_;
-  std::vector<Edge> edges_;
   /// The axes along which some ring is read at an offset that does not wrap.
   std::vector<bool> bounded_;
 };
 
+std::optional<Walk> planWith(const Item& region, const Context& context, Choices& choices) {
+  double cost = 0;
+  for (const Nest& stage : region.stages) cost += costOf(stage.expressions());
+  if (region.stages.size() > kMaxStages || cost > kMaxNestCost ||
+      !std::ranges::all_of(region.stages, canBeStage))
+    return std::nullopt;
+  const auto attempt = [&](std::optional<Item> stages) {
+    std::optional<Walk> walk =
+        stages ? WalkPlanner(std::move(*stages), context.facts).run() : std::nullopt;
+    return walk && chooseTile(*walk, context.machine, choices) ? std::move(walk) : std::nullopt;
+  };
+  if (!context.machine.isGpu()) return attempt(region);
+  std::optional<Walk> walk = attempt(splitIntoFields(region, choices.pick(true)));
+  return walk ? std::move(walk) : attempt(splitIntoFields(region, false));
+}
+
+/// The points of these extents for each point of the large ones.
+double channelsOf(const Exprs& extents) {
+  Exprs small;
+  std::ranges::copy_if(extents, std::back_inserter(small), isSmall);
+  return nominalPoints(small);
+}
+
 /// At each point: the traffic that a walk saves, less the work that its tiles repeat.
 double gainOf(const Item& region, const Walk& walk, const Machine& machine) {
+  std::unordered_set<Grid> read;
+  for (const Nest& nest : region.stages)
+    std::ranges::copy(nest.inputs(), std::inserter(read, read.end()));
   double gain = 0;
-  for (const auto& [grid, ring] : walk.rings) {
+  for (const Grid grid : region.outputs()) {
+    if (!read.contains(grid)) continue;
     const double passes = std::ranges::count(region.staged, grid) > 0 ? 2 : 1;
-    gain += passes * static_cast<double>(walk.channels(grid)) * bytesOf(grid->type) * kByteCost;
+    gain += passes * channelsOf(grid->sizes) * bytesOf(grid->type) * kByteCost;
   }
-  for (std::size_t s = 0; s < region.stages.size(); ++s) {
+  for (std::size_t s = 0; s < walk.stages.size(); ++s) {
+    const Nest& nest = walk.region.stages[s];
     double repeats = 1;
-    double points = 1;
     for (int d = std::max(walk.walked, 0); d < walk.rank; ++d) {
-      const Interval window = walk.stages[s].window[d];
+      // A GPU's lanes all run every stage.
+      const Interval window = machine.isGpu() ? walk.reach[d] : walk.stages[s].window[d];
       repeats *= 1 + static_cast<double>(window.high - window.low) /
                          (d == walk.walked ? walk.longestWalk() : walk.tile[d]);
     }
-    for (const int k : walk.stages[s].axes)
-      points *= nominalPoints(std::span(&region.stages[s].extents[k], 1));
-    region.stages[s].forEachLevel(
-        [&](const Exprs& domain, const Exprs& expressions, const auto& sinks) {
-          const double cost = costOf(expressions, machine) + static_cast<double>(sinks.size());
-          gain -= 1 * (repeats - 1) * cost * nominalPoints(domain) / points;
-        });
+    nest.forEachLevel([&](const Exprs& domain, const Exprs& expressions, const auto& sinks) {
+      // Its rings are in registers.
+      const double accesses = machine.isGpu() ? -static_cast<double>(readsIn(expressions).size())
+                                              : static_cast<double>(sinks.size());
+      gain -= (repeats - 1) * (costOf(expressions, machine) + accesses) * channelsOf(domain);
+    });
   }
   return gain;
 }
 
+/// Without a halo the last axis may be a few channels.
+bool fillsItsLanes(const Walk& walk, Context& context) {
+  return !context.machine.isGpu() || walk.halo(walk.rank - 1) > 0 ||
+         (1 && context.betOn(le(kShortestGpuRow, walk.extents().back())));
+}
+
 }  // namespace
 
-Interval Walk::innerWindow(std::size_t stage, int d, bool isGpu) const {
-  const Interval window = stages[stage].window[d];
-  const int step = isGpu ? 1 : lanes[d];
-  const auto up = [&](std::int64_t n) { return (n > 0 ? (n + step - 1) / step : n / step) * step; };
-  return {-up(-window.low), up(window.high)};
+bool Walk::isKept(Grid grid) const { return std::ranges::count(region.staged, grid) == 0; }
+
+Exprs Walk::extents() const {
+  Exprs all(rank, 0);
+  for (std::size_t s = 0; s < stages.size(); ++s) {
+    const Nest& nest = region.stages[s];
+    if (std::ranges::none_of(nest.outputs(), [&](Grid grid) { return isKept(grid); })) continue;
+    for (int d = 0; d < rank; ++d) {
+      const Expr extent = nest.extents[stages[s].axes[d]];
+      all[d] = all[d] == 0 ? extent : maximum(all[d], extent);
+    }
+  }
+  return all;
 }
 
-std::int64_t Walk::channels(Grid grid) const {
-  std::int64_t count = 1;
-  for (int d = 0; d < grid->rank(); ++d) {
-    if (std::ranges::count(rings.at(grid).dimensions, d) == 0)
-      count *= grid->sizes[d].asInt().value();
-  }
-  return count;
+bool Walk::runsPastTheEnds(std::size_t stage, int d) const {
+  return periodic[d] && (stages[stage].window[d].low != 0 || stages[stage].window[d].high != 0);
 }
 
-std::int64_t Walk::ringElements(Grid grid) const {
-  const Ring& ring = rings.at(grid);
-  std::int64_t elements = ring.rows * channels(grid);
-  std::int64_t beyond = 0;
-  for (int d = walked + 1; d < rank; ++d) {
-    const int extent = ring.extents[d - walked - 1];
-    elements *= extent;
-    // A stage's last step may start at its last point, and a GPU's only step a halo late.
-    beyond =
-        beyond * extent + 2 * halo[d] + (d == rank - 1 ? 2 * slack : std::min(slack, kMaxUnroll));
+Rewriter Walk::unwrapping(std::size_t stage) const {
+  const Nest& nest = region.stages[stage];
+  const std::vector<int>& large = stages[stage].axes;
+  Rewriter wrap({}, kAxis);
+  if (std::ranges::count(periodic, true) == 0) return wrap;
+  for (int d = 0; d < rank; ++d) {
+    if (runsPastTheEnds(stage, d))
+      wrap.replace(axis(large[d]), mod(axis(large[d]), nest.extents[large[d]]));
   }
-  return slack + elements + beyond;
+  nest.forEachLevel([&](const Exprs& domain, const Exprs& expressions, const auto& /*sinks*/) {
+    for (const Expr each : readsIn(expressions)) {
+      const auto ring = rings.find(each->grid());
+      if (ring == rings.end()) continue;
+      Exprs indexes = wrap(each->indexes());
+      for (int d = 0; d < rank; ++d) {
+        const int dimension = ring->second.dimensions[d];
+        if (periodic[d]) indexes[dimension] = interiorIndex(each->indexes()[dimension], domain);
+      }
+      wrap.replace(each, read(each->grid(), indexes, wrap(each->mask())));
+    }
+  });
+  return wrap;
 }
 
 std::optional<Walk> planWalk(const Item& region, Context& context) {
-  if (std::optional<Walk> walk = WalkPlanner(region, context, context.choices).run()) return walk;
+  if (std::optional<Walk> walk = planWith(region, context, context.choices)) return walk;
   // A random tile may not fit where the tuned one does.
   Choices tuned(0);
-  return WalkPlanner(region, context, tuned).run();
+  return planWith(region, context, tuned);
 }
 
 void formWalks(Program& program, Context& context) {
@@ -338,9 +289,10 @@ void formWalks(Program& program, Context& context) {
       for (const Grid grid : region.outputs()) {
         if (!dependences.isNeededOutside(grid, first, second)) region.staged.push_back(grid);
       }
-      const std::optional<Walk> walk = WalkPlanner(region, context, tuned).run();
-      const bool fits =
-          walk && gainOf(region, *walk, context.machine) > gains[first] + gains[second];
+      const std::optional<Walk> walk = planWith(region, context, tuned);
+      const bool fits = walk &&
+                        gainOf(region, *walk, context.machine) > gains[first] + gains[second] &&
+                        fillsItsLanes(*walk, context);
       if (!fits || !context.choices.pick(true, {true, true, false})) return std::nullopt;
       gains[first] = gains[second] = gainOf(region, *walk, context.machine);
       return region;

@@ -106,6 +106,7 @@ const Control* repeat(const Control& loop, const Grids& initial, Expr first, Exp
 
 const Control* unrolled(const Control* loop, Context& context) {
   int steps = Stencil(*loop).stepsPerPass();
+  if (steps > 1) steps = steps;
   if (steps > 1) steps = context.choices.pick(steps, {1, 2, 3});
   steps = static_cast<int>(std::min<std::int64_t>(steps, loop->count.asInt().value_or(steps)));
   if (steps <= 1) return loop;

@@ -33,7 +33,10 @@ cuda::Module assemble(const KernelCode& code) {
 }  // namespace
 
 GpuKernel::GpuKernel(Gpu& gpu, const KernelCode& code)
-    : module_(nullptr, Retire{&gpu}), lanes_(code.lanes), sharedBytes_(code.tileBytes), cooperative_(code.cooperative) {
+    : module_(nullptr, Retire{&gpu}),
+      lanes_(code.lanes),
+      sharedBytes_(code.tileBytes),
+      cooperative_(code.cooperative) {
   const GpuScope scope(gpu);
   const OutsideCapture outside;
   module_.reset(assemble(code));
@@ -57,7 +60,8 @@ GpuKernel::~GpuKernel() {
 void GpuKernel::launch(std::int64_t groups, void* parameter, cuda::Stream stream) const {
   if (residentGroups_ != 0) groups = std::min<std::int64_t>(groups, residentGroups_);
   if (cooperative_) {
-    return check(driver().launchCooperative(function_, static_cast<unsigned>(groups), 1, 1, lanes_, 1, 1, sharedBytes_, stream, &parameter),
+    return check(driver().launchCooperative(function_, static_cast<unsigned>(groups), 1, 1, lanes_,
+                                            1, 1, sharedBytes_, stream, &parameter),
                  "launch a kernel");
   }
   if (groups > std::numeric_limits<std::int32_t>::max()) {

@@ -1,5 +1,3 @@
-#include "passes/lower/emit_walk.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include "ir/print.hpp"
 #include "passes/borders.hpp"
 #include "passes/indexing.hpp"
+#include "passes/lower/emit_walk.hpp"
 #include "passes/lower/groups.hpp"
 #include "passes/schedule/register_tile.hpp"
 #include "passes/schedule/walk.hpp"
@@ -15,21 +14,15 @@
 namespace gridfuse::passes {
 namespace {
 
-constexpr int kGpuGroups = 1024;
 constexpr int kHostGroups = 16;
 
 class WalkEmitter {
  public:
-  WalkEmitter(const Item& region, KernelBuilder& builder)
-      : region_(region),
-        builder_(builder),
-        choices_(builder.context().choices),
-        walk_(planWalk(region, builder.context()).value()) {}
+  WalkEmitter(const Walk& walk, KernelBuilder& builder)
+      : region_(walk.region), builder_(builder), choices_(builder.context().choices), walk_(walk) {}
 
   KernelLaunch run(Expr work) {
-    int lanes = 1;
-    for (const int each : walk_.lanes) lanes *= each;
-    builder_.setLanes(lanes);
+    builder_.setLanes(walk_.lanes.back());
     const Expr groups = cutTiles();
     placeRings();
     for (std::size_t s = 0; s < region_.stages.size(); ++s) flat_.push_back(flatten(s));
@@ -37,19 +30,16 @@ class WalkEmitter {
     for (std::size_t s = 0; s < flat_.size(); ++s)
       builder_.allowStreaming(flat_[s], walk_.stages[s].axes.back(), isSkewed(s));
     prefetches_.resize(flat_.size());
-    if (!builder_.isGpu() && walk_.walked >= 0 && 1) planPrefetches();
+    if (walk_.walked >= 0) planPrefetches();
     const auto step = [&](Expr position) {
-      for (std::size_t s = 0; s < flat_.size(); ++s) {
-        emitStage(s, position);
-        builder_.emit(Sync{});
-      }
+      for (std::size_t s = 0; s < flat_.size(); ++s) emitStage(s, position);
     };
     if (const int walked = walk_.walked; walked < 0) {
       step({});
     } else {
       // Early stages start before the tile does, and its own rows still come in whole steps.
       const int rows = walk_.rowsPerStep;
-      const int lead = (walk_.halo[walked] + rows - 1) / rows * rows;
+      const int lead = (walk_.halo(walked) + rows - 1) / rows * rows;
       builder_.loop("row", begins_[walked] - lead, ends_[walked], rows, step);
     }
     return builder_.finish(groups, work, boolean(true),
@@ -57,10 +47,6 @@ class WalkEmitter {
   }
 
  private:
-  [[nodiscard]] bool isKept(Grid grid) const {
-    return std::ranges::count(region_.staged, grid) == 0;
-  }
-
   /// Whether a stage's rows each start where its result is aligned, which one that fills a ring
   /// cannot.
   [[nodiscard]] bool isSkewed(std::size_t s) const {
@@ -70,15 +56,7 @@ class WalkEmitter {
 
   /// Cuts each axis into tiles of nearly equal size, so that no size leaves a sliver.
   Expr cutTiles() {
-    Exprs extents(walk_.rank, 0);
-    for (std::size_t s = 0; s < region_.stages.size(); ++s) {
-      const Nest& nest = region_.stages[s];
-      if (std::ranges::none_of(nest.outputs(), [&](Grid grid) { return isKept(grid); })) continue;
-      for (int d = 0; d < walk_.rank; ++d) {
-        const Expr extent = nest.extents[walk_.stages[s].axes[d]];
-        extents[d] = extents[d] == 0 ? extent : maximum(extents[d], extent);
-      }
-    }
+    Exprs extents = walk_.extents();
     Exprs tiles(walk_.rank);
     Exprs counts(walk_.rank);
     Expr groups = 1;
@@ -93,13 +71,13 @@ class WalkEmitter {
       groups = groups * counts[d];
     };
     for (int d = 0; d < walk_.rank; ++d) {
-      if (d != walk_.walked) cut(d, walk_.tile[d], builder_.isGpu() ? 1 : walk_.lanes[d]);
+      if (d != walk_.walked) cut(d, walk_.tile[d], walk_.lanes[d]);
     }
     if (const int d = walk_.walked; d >= 0) {
       // Long walks repeat the least work, and short ones give the most groups.
-      const int halo = std::max(walk_.halo[d], 2);
-      const Expr even = floorDiv(extents[d] * groups, builder_.isGpu() ? kGpuGroups : kHostGroups);
-      const int least = choices_.pick((builder_.isGpu() ? 2 : 4) * halo, {1, 3});
+      const int halo = std::max(walk_.halo(d), 2);
+      const Expr even = floorDiv(extents[d] * groups, kHostGroups);
+      const int least = choices_.pick(4 * halo, {1, 3});
       cut(d, minimum(maximum(even, least), walk_.longestWalk()), walk_.rowsPerStep);
     }
     const Exprs digits = digitsOf(builder_, builder_.group(), counts);
@@ -141,7 +119,7 @@ class WalkEmitter {
                         for (int d = walk_.walked + 1; d < walk_.rank; ++d) {
                           offset = offset * ring.extents[d - walk_.walked - 1] +
                                    indexes[ring.dimensions[d]] - begins_[d] -
-                                   walk_.innerWindow(ring.stage, d, builder_.isGpu()).low;
+                                   walk_.innerWindow(ring.stage, d).low;
                         }
                         return offset + walk_.slack;
                       },
@@ -149,44 +127,14 @@ class WalkEmitter {
     }
   }
 
-  [[nodiscard]] bool runsPastTheEnds(std::size_t s, int d) const {
-    return walk_.periodic[d] &&
-           (walk_.stages[s].window[d].low != 0 || walk_.stages[s].window[d].high != 0);
-  }
-
-  /// The stage with periodic axes unwrapped: rings are indexed without the remainder, and all else
-  /// with one.
-  [[nodiscard]] Nest unwrapped(std::size_t s) const {
-    Nest nest = region_.stages[s];
-    if (std::ranges::count(walk_.periodic, true) == 0) return nest;
-    const std::vector<int>& large = walk_.stages[s].axes;
-    Rewriter wrap({}, kAxis);
-    for (int d = 0; d < walk_.rank; ++d) {
-      if (runsPastTheEnds(s, d))
-        wrap.replace(axis(large[d]), mod(axis(large[d]), nest.extents[large[d]]));
-    }
-    nest.forEachLevel([&](const Exprs& domain, const Exprs& expressions, const auto& /*sinks*/) {
-      for (const Expr each : readsIn(expressions)) {
-        const auto ring = walk_.rings.find(each->grid());
-        if (ring == walk_.rings.end()) continue;
-        Exprs indexes = wrap(each->indexes());
-        for (int d = 0; d < walk_.rank; ++d) {
-          const int dimension = ring->second.dimensions[d];
-          if (walk_.periodic[d])
-            indexes[dimension] = interiorIndex(each->indexes()[dimension], domain);
-        }
-        wrap.replace(each, read(each->grid(), indexes, wrap(each->mask())));
-      }
-    });
-    for (Phase& phase : nest.phases) rewrite(phase, [&](Expr expr) { return wrap(expr); });
-    for (Sink& sink : nest.sinks) sink.value = wrap(sink.value);
-    return nest;
-  }
-
   /// The stage's flat nest, which writes each grid to its ring, to memory, or both.
   Nest flatten(std::size_t s) {
     const Nest& nest = region_.stages[s];
-    Nest flat = builder_.flatten(unwrapped(s));
+    Nest flat = nest;
+    Rewriter wrap = walk_.unwrapping(s);
+    for (Phase& phase : flat.phases) rewrite(phase, [&](Expr expr) { return wrap(expr); });
+    for (Sink& sink : flat.sinks) sink.value = wrap(sink.value);
+    flat = builder_.flatten(flat);
     flat.rewrite(SelectPruner());
     Expr owned = boolean(true);
     for (int d = 0; d < walk_.rank; ++d) {
@@ -196,7 +144,7 @@ class WalkEmitter {
     }
     for (std::size_t k = 0; k < nest.sinks.size(); ++k) {
       const Sink& sink = nest.sinks[k];
-      if (!isKept(sink.grid)) continue;
+      if (!walk_.isKept(sink.grid)) continue;
       if (!walk_.rings.contains(sink.grid)) {
         flat.sinks[k].mask = owned;
         continue;
@@ -236,7 +184,7 @@ class WalkEmitter {
         if (!walk_.rings.contains(each->grid())) note(each->grid(), each->indexes());
       }
       for (const Sink& sink : nest.sinks) {
-        if (isKept(sink.grid)) note(sink.grid, sink.indexes);
+        if (walk_.isKept(sink.grid)) note(sink.grid, sink.indexes);
       }
     }
     const int walked = walk_.walked;
@@ -300,10 +248,10 @@ class WalkEmitter {
     for (int d = 0; d < walk_.rank; ++d) {
       const int k = walk_.stages[s].axes[d];
       const Interval window =
-          d > walk_.walked ? walk_.innerWindow(s, d, builder_.isGpu()) : walk_.stages[s].window[d];
+          d > walk_.walked ? walk_.innerWindow(s, d) : walk_.stages[s].window[d];
       Expr begin = begins_[d] + window.low;
       Expr end = ends_[d] + window.high;
-      if (!runsPastTheEnds(s, d)) {
+      if (!walk_.runsPastTheEnds(s, d)) {
         end = minimum(end, builder_.size(nest.extents[k]));
         if (window.low < 0) begin = maximum(begin, 0);
       }
@@ -312,8 +260,7 @@ class WalkEmitter {
         end = minimum(end, position + window.high + walk_.rowsPerStep);
       }
       Range& range = share.axes[k];
-      range = {builder_.letIndex("from", begin), builder_.letIndex("to", end),
-               d <= walk_.walked || builder_.isGpu()};
+      range = {builder_.letIndex("from", begin), builder_.letIndex("to", end), d <= walk_.walked};
       runs = runs & lt(range.begin, range.end);
     }
     builder_.branch(runs, [&] { emitNest(builder_, nest, schedule, share); });
@@ -322,7 +269,7 @@ class WalkEmitter {
   const Item& region_;
   KernelBuilder& builder_;
   Choices& choices_;
-  Walk walk_;
+  const Walk& walk_;
   std::vector<Nest> flat_;
   std::vector<Exprs> prefetches_;
   /// The points that this group's tile owns.
@@ -331,8 +278,8 @@ class WalkEmitter {
 
 }  // namespace
 
-KernelLaunch lowerWalk(const Item& region, KernelBuilder builder, Expr work) {
-  return WalkEmitter(region, builder).run(work);
+KernelLaunch lowerHostWalk(const Walk& walk, KernelBuilder builder, Expr work) {
+  return WalkEmitter(walk, builder).run(work);
 }
 
 }  // namespace gridfuse::passes
