@@ -182,6 +182,8 @@ struct Kernel {
   Expr groupCount;
   /// Whether they wait for each other, and so must all run at once.
   bool cooperative = false;
+  /// GPU only: the most that a thread may use, or 0 to let the driver choose.
+  int registers = 0;
   Block body;
 };
 

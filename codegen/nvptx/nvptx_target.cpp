@@ -16,6 +16,10 @@ namespace {
 namespace Intrinsic = llvm::Intrinsic;
 
 constexpr int kWarpLanes = 32;
+constexpr std::size_t kFewValues = 8;
+// What a multiprocessor of every GPU holds.
+constexpr int kRegisterFile = 1 << 16;
+constexpr int kFewestResidentLanes = 1024;
 
 class NvptxTarget final : public Target, WarpOperations {
  public:
@@ -33,6 +37,11 @@ class NvptxTarget final : public Target, WarpOperations {
     function->setConvergent();
     // This lets the driver give each thread as many registers as such a block can have.
     function->addFnAttr("nvvm.maxntid", std::to_string(kernel_.lanes));
+    if (kernel_.registers > 0) {
+      const int groups = kRegisterFile / (kernel_.registers * kernel_.lanes);
+      function->addFnAttr("nvvm.minctasm", std::to_string(std::clamp(
+                                               groups, 1, kFewestResidentLanes / kernel_.lanes)));
+    }
     if (isDirect) {
       function->addParamAttr(0, llvm::Attribute::getWithByValType(
                                     context, llvm::ArrayType::get(builder_.getInt64Ty(), count)));
@@ -112,6 +121,11 @@ class NvptxTarget final : public Target, WarpOperations {
   }
 
   Values combine(const Combine& statement, Values values) override {
+    const auto isAlike = [&](Expr symbol) { return symbol.type() == statement.symbols[0].type(); };
+    if (values.size() > kFewValues && statement.width > kWarpLanes &&
+        statement.width == kernel_.lanes && std::ssize(values) <= kernel_.lanes &&
+        isFloat(statement.symbols[0].type()) && std::ranges::all_of(statement.symbols, isAlike))
+      return combineMany(statement, std::move(values));
     butterfly(statement, values, std::min(statement.width, kWarpLanes));
     if (statement.width <= kWarpLanes) return values;
 
@@ -210,6 +224,56 @@ class NvptxTarget final : public Target, WarpOperations {
     Value before = atomic(llvm::AtomicRMWInst::UIncWrap, counter, last);
     fence();
     return builder_.CreateICmpEQ(before, last);
+  }
+
+  /// Over the whole group. At each step a lane hands half its values to its partner, so that it
+  /// takes one shuffle for each value and not five.
+  Values combineMany(const Combine& statement, Values values) {
+    const auto count = static_cast<unsigned>(values.size());
+    llvm::Type* type = values[0]->getType();
+    const auto join = [&](Value a, Value b) {
+      return emitOperation(builder_, *this, statement.op, statement.symbols[0].type(), {a, b});
+    };
+    for (int distance = 1; distance < kWarpLanes; distance *= 2) {
+      Value isOdd = builder_.CreateIsNotNull(builder_.CreateAnd(lane(), distance));
+      Values halved;
+      for (std::size_t k = 0; k < values.size(); k += 2) {
+        Value even = values[k];
+        Value odd = values[std::min(k + 1, values.size() - 1)];
+        Value given = builder_.CreateSelect(isOdd, even, odd);
+        halved.push_back(join(builder_.CreateSelect(isOdd, odd, even),
+                              exchange(Intrinsic::nvvm_shfl_sync_bfly_i32, given, distance)));
+      }
+      values = std::move(halved);
+    }
+    // A lane's value k is now its warp's total of value `k * kWarpLanes + lane`.
+    const int pitch = std::ssize(values) * kWarpLanes;
+    const int warps = kernel_.lanes / kWarpLanes;
+    scratchBytes_ =
+        std::max<std::int64_t>(scratchBytes_, warps * pitch * type->getScalarSizeInBits() / 8);
+    Value table = builder_.CreateConstGEP1_32(builder_.getInt8Ty(), tile_, scratchStart_);
+    Value warp = builder_.CreateLShr(lane(), llvm::Log2_32(kWarpLanes));
+    Value own = builder_.CreateGEP(
+        type, table,
+        builder_.CreateAdd(builder_.CreateMul(warp, builder_.getInt32(pitch - kWarpLanes)),
+                           lane()));
+    for (auto [k, value] : llvm::enumerate(values))
+      builder_.CreateStore(value, builder_.CreateConstGEP1_32(type, own, k * kWarpLanes));
+    barrier();
+    builder_.ifThen(builder_.CreateICmpULT(lane(), builder_.getInt32(count)), [&] {
+      Value column = builder_.CreateGEP(type, table, lane());
+      Value total = builder_.CreateLoad(type, column);
+      for (int other = 1; other < warps; ++other)
+        total = join(total, builder_.CreateLoad(
+                                type, builder_.CreateConstGEP1_32(type, column, other * pitch)));
+      builder_.CreateStore(total, column);
+    });
+    barrier();
+    Values totals;
+    for (unsigned k = 0; k < count; ++k)
+      totals.push_back(builder_.CreateLoad(type, builder_.CreateConstGEP1_32(type, table, k)));
+    barrier();
+    return totals;
   }
 
   /// The operations commute, so both lanes of each pair compute the same bits.

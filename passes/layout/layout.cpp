@@ -7,6 +7,7 @@
 
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/schedule/schedule.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -107,6 +108,21 @@ class LayoutChooser {
     return order;
   }
 
+  /// On a GPU a launch takes about as long as such a copy, so those of one shape share one.
+  void addCopy(Sequence& copies, Nest copy) const {
+    if (context_.machine.isGpu() && !copies.empty() && 1) {
+      Nest& other = copies.back().stages[0];
+      const auto bytes =
+          static_cast<int>(other.sinks.size() + 1) * bytesOf(copy.sinks[0].grid->type);
+      if (other.extents == copy.extents && bytes <= kMaxTransposedBytes &&
+          orders_.at(other.sinks[0].grid) == orders_.at(copy.sinks[0].grid)) {
+        std::ranges::move(copy.sinks, std::back_inserter(other.sinks));
+        return;
+      }
+    }
+    copies.push_back({.stages = {std::move(copy)}});
+  }
+
   Grid repacked(Grid grid, int dimension) {
     const auto [place, isNew] = repacked_.try_emplace({grid, dimension});
     if (!isNew) return place->second;
@@ -118,8 +134,7 @@ class LayoutChooser {
         "needs no copy";
     // As far out as its source allows.
     const auto depth = depths_.find(grid);
-    pending_[depth == depths_.end() ? 0 : depth->second].push_back(
-        {.stages = {copyNest(copy, grid)}});
+    addCopy(pending_[depth == depths_.end() ? 0 : depth->second], copyNest(copy, grid));
     return place->second = copy;
   }
 

@@ -20,11 +20,25 @@ constexpr std::int64_t kMargin = 1 << 18;
 // Well past a last-level cache.
 constexpr int kStreamingBytes = 48 << 20;
 
-/// The read's mask with every bound that a point past the end of `domain` could break, if it has
-/// some of them already, as a padded operand does.
-Expr fullMask(Expr read, const Exprs& domain) {
+/// The grids that a stencil reads in several rows.
+std::unordered_set<Grid> readInSeveralRows(const Nest& nest) {
+  std::unordered_set<Grid> several;
+  std::unordered_map<Grid, Expr> firsts;
+  for (const Expr each : readsIn(nest.expressions())) {
+    const Expr first = firsts.try_emplace(each->grid(), each).first->second;
+    for (int d = 0; d + 1 < each->grid()->rank(); ++d) {
+      const Expr index = each->indexes()[d];
+      if (shiftedAxis(index) && (index - first->indexes()[d]).asInt().value_or(0) != 0)
+        several.insert(each->grid());
+    }
+  }
+  return several;
+}
+
+/// The read's mask with every bound that a point past the end of `domain` could break, if it
+/// `isPadded` or has some of them already, as a padded operand does.
+Expr fullMask(Expr read, const Exprs& domain, bool isPadded) {
   Expr mask = read->mask();
-  bool isPadded = false;
   for (int d = 0; d < read->grid()->rank(); ++d) {
     const Expr index = read->indexes()[d];
     const Expr size = read->grid()->sizes[d];
@@ -135,6 +149,8 @@ Nest KernelBuilder::flatten(const Nest& nest) {
   for (const Phase& phase : nest.phases) {
     for (const Reduction& reduction : phase.reductions) locals_.insert(reduction.result);
   }
+  const auto stencils =
+      isGpu() && nest.phases.empty() ? readInSeveralRows(nest) : std::unordered_set<Grid>();
   const auto flattenLevel = [&](const Exprs& domain, const auto& rewriteLevel,
                                 std::vector<Sink>& sinks) {
     Expr empty = boolean(false);
@@ -159,10 +175,14 @@ Nest KernelBuilder::flatten(const Nest& nest) {
                           constant(expr.type(), 0));
           }
           // Neighbouring points of a filter then share their loads, even at a ragged end.
-          const Expr full =
-              flat.phases.size() == 1 && bufferOf(placement.memory)->place == Place::Global
-                  ? fullMask(expr, domain)
-                  : Expr();
+          const bool isStencil = stencils.contains(expr->grid()) &&
+                                 std::ranges::all_of(expr->indexes(), [](Expr index) {
+                                   return shiftedAxis(index) || !index->has(kAxis);
+                                 });
+          const Expr full = (isStencil || flat.phases.size() == 1) &&
+                                    bufferOf(placement.memory)->place == Place::Global
+                                ? fullMask(expr, domain, isStencil)
+                                : Expr();
           return full ? read(unmasked(placement.memory), at, full)
                       : read(placement.memory, at, expr->mask());
         },
@@ -479,7 +499,7 @@ KernelLaunch KernelBuilder::finish(Expr groups, Expr work, Expr when, std::strin
   for (KernelLaunch::Scratch& scratch : launch_.scratch) scratch.bytes = define(scratch.bytes);
   launch_.groups = define(groups);
   launch_.work = define(work);
-  launch_.when = when;
+  launch_.when = define(when);
   launch_.description = std::move(description);
   return std::move(launch_);
 }

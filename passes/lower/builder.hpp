@@ -41,6 +41,7 @@ class KernelBuilder {
   /// Memory that the plan allocates for this launch alone.
   Grid scratch(Type type, Expr count);
   [[nodiscard]] Buffer* bufferOf(Grid memory) const;
+  [[nodiscard]] Expr addressOf(Grid memory) const { return addresses_.at(bufferOf(memory)); }
   /// Another name for `memory`, for reads that are safe even past the end of their nest.
   Grid unmasked(Grid memory);
   [[nodiscard]] bool needsNoMask(Grid memory) const { return originals_.contains(memory); }
@@ -94,6 +95,7 @@ class KernelBuilder {
               const std::function<void()>& ifFalse = {});
   void setLine(int line) { line_ = line; }
   void setLanes(int lanes) { launch_.kernel.lanes = lanes; }
+  void setRegisters(int registers) { launch_.kernel.registers = registers; }
   [[nodiscard]] int lanes() const { return launch_.kernel.lanes; }
 
   /// Makes the kernel persistent, and gives the number of groups that run.

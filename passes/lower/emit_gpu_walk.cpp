@@ -26,6 +26,7 @@ class GpuWalkEmitter {
 
   KernelLaunch run(Expr work) {
     builder_.setLanes(walk_.lanes[last_] * (middle_ < 0 ? 1 : walk_.lanes[middle_]));
+    builder_.setRegisters(0);
     for (int d = 0; d < walk_.rank; ++d)
       inside_.push_back(builder_.local(Type::Bool, "inside", true));
     for (std::size_t s = 0; s < walk_.stages.size(); ++s) stages_.push_back(prepare(s));
@@ -91,9 +92,9 @@ class GpuWalkEmitter {
           if (walk_.rings.contains(expr->grid()))
             return stage.taps.emplace_back(tapOf(expr)).symbol;
           Expr mask = expr->mask();
-          // An index that comes from a field follows every axis.
+
           for (int d = 0; d < walk_.rank; ++d) {
-            if (expr->has(kVarying) || uses(expr, axis(d))) mask = mask & inside_[d];
+            if (uses(expr, axis(d))) mask = mask & inside_[d];
           }
           return read(expr->grid(), expr->indexes(), mask);
         },
@@ -151,21 +152,25 @@ class GpuWalkEmitter {
     const Expr running = builder_.persist();
     lengths[walked] = walkLength(extents[walked], tiles, mostWalks, running);
     const Expr walks =
-        builder_.letIndex("walks", tiles * ceilDiv(extents[walked], lengths[walked]));
+        builder_.letIndex("walks", tiles * quotient(extents[walked], lengths[walked]));
     builder_.loop("walk", builder_.group(), walks, running, take);
     return tiles * mostWalks;
   }
 
+  /// Rounded up, in a form that 32 bits can hold.
+  static Expr quotient(Expr count, Expr part) { return floorDiv(count - 1, part) + 1; }
+
   /// Long walks repeat the least work, but a last wave of groups that is part empty wastes more.
   Expr walkLength(Expr rows, Expr tiles, Expr mostWalks, Expr running) {
-    const Expr fewest = builder_.letIndex("waves", ceilDiv(tiles, running) + 0);
+    const Expr fewest = builder_.letIndex("waves", quotient(tiles, running) + 0);
     Expr best;
     Expr leastTime;
     for (int more = 0; more < kWaveChoices; ++more) {
       const Expr waves = fewest + more;
-      const Expr walks =
-          builder_.letIndex("walks", minimum(floorDiv(waves * running, tiles), mostWalks));
-      const Expr length = builder_.letIndex("rows", ceilDiv(rows, walks));
+      const Expr walks = builder_.letIndex(
+          "walks",
+          minimum(floorDiv(builder_.letIndex("slots", waves * running), tiles), mostWalks));
+      const Expr length = builder_.letIndex("rows", quotient(rows, walks));
       const Expr time =
           waves * (length + walk_.halo(walk_.walked) + walk_.rowsAhead + walk_.rowsPerStep);
       best = best ? select(lt(time, leastTime), length, best) : length;

@@ -337,6 +337,7 @@ class NestEmitter {
       return all;
     }
     [[nodiscard]] Expr live() const { return live_; }
+    void replace(Expr expr, Expr value) { done_[expr] = value; }
 
     Expr operator()(Expr expr) {
       if (!expr->has(kAxis | kSymbol | kCheck)) return expr;
@@ -377,6 +378,7 @@ class NestEmitter {
                            : boolean(true);
     std::vector<Accumulators::Term> terms;
     std::vector<Store> stores;
+    std::vector<WideStore> wideStores;
     std::unordered_map<const Buffer*, Expr> streamed;
     for (const Sink& sink : sinks)
       streamed[builder_.bufferOf(sink.grid)] = builder_.streams(sink.grid);
@@ -385,6 +387,8 @@ class NestEmitter {
         std::vector<int> steps = outerPoints[n];
         steps.insert(steps.end(), inner.begin(), inner.end());
         Point at(*this, steps, results_[n]);
+        loadWide(at);
+        const std::size_t firstStore = stores.size();
         for (std::size_t r = 0; r < reductions.size(); ++r) {
           const std::size_t copy = inner.empty() ? 0 : inner.back() % sums->copies();
           terms.push_back({r, n, copy, builder_.lower(at(reductions[r].term)),
@@ -397,6 +401,15 @@ class NestEmitter {
           const Expr mask =
               builder_.lower(at(sink.mask) & (isPrivate ? boolean(true) : at.live() & leads));
           stores.push_back(storeOf(sink, builder_.lower(at(sink.indexes[0])), value, mask, width));
+        }
+        for (const std::vector<std::size_t>& run : schedule_.wideSinks) {
+          WideStore& wide = wideStores.emplace_back(stores[firstStore + run[0]].to, Exprs(),
+                                                    stores[firstStore + run[0]].mode);
+          for (const std::size_t k : run) {
+            wide.values.push_back(builder_.let("value", stores[firstStore + k].value));
+            stores[firstStore + k].to.mask = boolean(false);
+          }
+          for (const Expr part : {wide.to.offset, wide.to.mask}) builder_.emit(Let{{}, part});
         }
       }
     }
@@ -411,6 +424,7 @@ class NestEmitter {
         if (!part->operands.empty()) builder_.emit(Let{{}, part});
       }
     }
+    for (WideStore& wide : wideStores) builder_.emit(std::move(wide));
     // Vectors at the borders are seldom whole.
     const auto isStreamed = [&](const Store& store) {
       return store.to.mask.isTrue() || !hasFastPath_;
@@ -422,6 +436,18 @@ class NestEmitter {
           [&] { builder_.emit(store); });
     }
     builder_.forget();
+  }
+
+  void loadWide(Point& at) {
+    for (const Exprs& run : schedule_.wideReads) {
+      const Expr first = at(run[0]);
+      // Its mask may be false here.
+      if (first.op() != Op::Read) continue;
+      const Exprs elements =
+          builder_.loadAdjacent(first->grid(), builder_.lower(first->indexes()[0]),
+                                builder_.lower(first->mask()), static_cast<int>(run.size()));
+      for (std::size_t k = 0; k < run.size(); ++k) at.replace(run[k], elements[k]);
+    }
   }
 
   Store storeOf(const Sink& sink, Expr offset, Expr value, Expr mask, int width) {

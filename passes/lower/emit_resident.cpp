@@ -70,6 +70,8 @@ void ResidentEmitter::emit(const Nest& nest, Expr parity) {
     std::vector<bool> serial(flat.extents.size());
     mergeAxes(flat, serial);
     for (Schedule& schedule : scheduleNest(flat, serial, builder_.context())) {
+      schedule.splits =
+          schedule.splits && (schedule.teamLanes() == 1 || schedule.teamLanes() == kGpuLanes);
       schedule.lanes = kGpuLanes;
       builder_.branch(schedule.when, [&] {
         if (isShared) {

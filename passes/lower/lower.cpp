@@ -9,6 +9,7 @@
 #include "passes/lower/emit_walk.hpp"
 #include "passes/lower/groups.hpp"
 #include "passes/lower/staging.hpp"
+#include "passes/schedule/wide.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -68,6 +69,25 @@ void cancelDivisions(Nest& flat, const KernelBuilder& builder) {
     rewrite(phase, facts.inside(concatenated(flat.extents, phase.extents)).simplifier());
 }
 
+KernelLaunch lowerVariant(const Nest& flat, const Schedule& schedule, KernelBuilder builder,
+                          Expr work) {
+  builder.setLanes(schedule.lanes);
+  builder.setRegisters(schedule.registers);
+  // A register tile writes too little to gain, and a lane's other points may be in other rows.
+  const bool alongPhase = !flat.phases.empty() && !flat.phases.back().sinks.empty() &&
+                          !flat.phases.back().extents.empty();
+  if (schedule.lanes > 1 && (flat.phases.empty() || alongPhase) && schedule.shared.empty()) {
+    builder.allowStreaming(
+        flat,
+        flat.rank() + (alongPhase ? static_cast<int>(flat.phases.back().extents.size()) : 0) - 1,
+        true);
+  }
+  Groups groups(builder, flat, schedule);
+  const Share share = groups.shareOf(builder.group());
+  emitStaged(builder, flat, schedule, share);
+  return builder.finish(groups.count(), work, schedule.when, schedule.description);
+}
+
 std::vector<KernelLaunch> lowerNest(const Nest& nest, KernelBuilder base, Expr work,
                                     const Surroundings& surroundings) {
   std::vector<bool> serial = serialAxes(nest);
@@ -75,24 +95,14 @@ std::vector<KernelLaunch> lowerNest(const Nest& nest, KernelBuilder base, Expr w
   cancelDivisions(flat, base);
   if (std::ranges::count(serial, true) == 0) separateRemainders(flat);
   mergeAxes(flat, serial);
+  const auto addressOf = [&](Grid memory) { return base.addressOf(memory); };
   std::vector<KernelLaunch> launches;
-  for (const Schedule& schedule : scheduleNest(flat, serial, base.context())) {
+  for (Schedule& schedule : scheduleNest(flat, serial, base.context())) {
     adviseOnOrder(nest, flat, schedule, base, surroundings);
-    KernelBuilder builder = base.fork();
-    builder.setLanes(schedule.lanes);
-    // A register tile writes too little to gain, and a lane's other points may be in other rows.
-    const bool alongPhase = !flat.phases.empty() && !flat.phases.back().sinks.empty() &&
-                            !flat.phases.back().extents.empty();
-    if (schedule.lanes > 1 && (flat.phases.empty() || alongPhase) && schedule.shared.empty()) {
-      builder.allowStreaming(
-          flat,
-          flat.rank() + (alongPhase ? static_cast<int>(flat.phases.back().extents.size()) : 0) - 1,
-          true);
-    }
-    Groups groups(builder, flat, schedule);
-    const Share share = groups.shareOf(builder.group());
-    emitStaged(builder, flat, schedule, share);
-    launches.push_back(builder.finish(groups.count(), work, schedule.when, schedule.description));
+    const std::optional<WideNest> wide = widen(flat, schedule, addressOf, base.context());
+    if (wide) schedule.when = ~wide->schedule.when;
+    launches.push_back(lowerVariant(flat, schedule, base.fork(), work));
+    if (wide) launches.push_back(lowerVariant(wide->nest, wide->schedule, base.fork(), work));
   }
   return launches;
 }

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <ranges>
 
 #include "passes/lower/statements.hpp"
 
@@ -68,6 +70,7 @@ class Narrower {
   Expr rewriteSame(Expr expr) {
     const Op op = expr.op();
     if (op == Op::Load) return load(narrowed(accessOf(expr)), expr.operand(3));
+    if (op == Op::And && expr.type() == Type::Bool && narrowing_.everywhere) return byIndex(expr);
     const Expr first = expr.operand(0);
     if (gains(expr) && first.type() == Type::I64) {
       if (op == Op::Cast &&
@@ -86,6 +89,24 @@ class Narrower {
     return intern(op, expr.type(), expr->payload, std::move(operands));
   }
 
+  /// Joins the bounds on one index first, so that masks with a row or a column in common share it.
+  Expr byIndex(Expr condition) {
+    const auto join = [](Expr a, Expr b) { return a ? intern(Op::And, Type::Bool, 0, {a, b}) : b; };
+    std::map<int, Expr> bounds;
+    for (const Expr part : conjuncts(condition)) {
+      Expr& same = bounds[narrowing_.isHost(part) ? 0 : newestIndex(part)];
+      same = join(same, this->same(part));
+    }
+    Expr all;
+    for (const auto& [index, part] : bounds) all = join(all, part);
+    return all;
+  }
+
+  int newestIndex(Expr comparison) const {
+    const auto moving = std::ranges::find_if_not(comparison->operands, narrowing_.isHost);
+    return moving == comparison->operands.end() ? comparison->id : (*moving)->id;
+  }
+
   /// The low 32 bits of an i64.
   Expr low(Expr expr) {
     if (const auto found = low_.find(expr); found != low_.end()) return found->second;
@@ -93,9 +114,35 @@ class Narrower {
     return low_[expr] = result;
   }
 
+  /// Adds what the plan knows last, since that is all that tells a thread's rows apart.
+  Expr lowSum(Expr sum) {
+    Exprs terms;
+    for (; sum.op() == Op::Add; sum = sum.operand(0)) terms.push_back(sum.operand(1));
+    terms.push_back(sum);
+    Expr result;
+    const auto add = [&](Expr term) {
+      if (term != 0)
+        result = result ? intern(Op::Add, Type::I32, 0, {result, low(term)}) : low(term);
+    };
+    Expr known = 0;
+    Expr constant = 0;
+    for (const Expr term : std::views::reverse(terms)) {
+      if (gains(term)) {
+        add(term);
+      } else {
+        Expr& part = term.asInt() ? constant : known;
+        part = part + term;
+      }
+    }
+    add(known);
+    add(constant);
+    return result;
+  }
+
   Expr rewriteLow(Expr expr) {
     const Op op = expr.op();
     if (expr->operands.empty() || !gains(expr)) return cast(Type::I32, same(expr));
+    if (op == Op::Add && narrowing_.everywhere) return lowSum(expr);
     if (op == Op::Add || op == Op::Mul)
       return intern(op, Type::I32, 0, {low(expr.operand(0)), low(expr.operand(1))});
     if (op == Op::Select)

@@ -17,6 +17,9 @@ constexpr int kWarpRow = 1024;
 // With fewer results than this, threads are better spent along the terms.
 constexpr int kFewResults = 64;
 constexpr int kTileSteps = 32;
+constexpr int kTileLanes = 128;
+// Three warps for each of a multiprocessor's schedulers.
+constexpr int kTileRegisters = 168;
 
 class GpuScheduler : Scheduler {
  public:
@@ -33,6 +36,12 @@ class GpuScheduler : Scheduler {
     return choices_.pick(cost <= 80 ? 4 : cost <= 160 ? 2 : 1, {1, 2, 3});
   }
 
+  void useRegisterTile(Schedule& schedule) {
+    tileRegisters(schedule, kTileSteps);
+    schedule.registers = kTileRegisters;
+    if (schedule.maxSteps > 0) schedule.maxSteps = 256;
+  }
+
   void lanesAlongTerms(Schedule& schedule, int lanes) {
     for (std::size_t p = 0; p < nest_.phases.size(); ++p) {
       AxisSchedules& inner = schedule.phases[p];
@@ -45,12 +54,12 @@ class GpuScheduler : Scheduler {
       if (!reusesOperands(nest_) && !isSmall(extents.back())) {
         inner.back().unroll = unrollForLatency(costOf(expressionsOf(nest_.phases[p])));
         // Only the first pass over a kept row waits for main memory.
-        if (inner.back().lanes == kGpuLanes && p == 0 && nest_.phases.size() > 1)
+        if (inner.back().lanes > kWarp && p == 0 && nest_.phases.size() > 1)
           inner.back().unroll *= 2;
       }
     }
     schedule.description = describeLanesAlongTerms(schedule);
-    if (reusesOperands(nest_)) tileRegisters(schedule, kTileSteps);
+    if (reusesOperands(nest_)) useRegisterTile(schedule);
   }
 
   int pointsForEachThread() {
@@ -69,17 +78,43 @@ class GpuScheduler : Scheduler {
                : unrollForLatency(cost_);
   }
 
+  /// Gives a thread several rows of a stencil, along the axis where they share the most loads.
+  bool shareRows(Schedule& schedule) {
+    const int rows = choices_.pick(cost_ <= 40 ? 8 : cost_ <= 400 ? 4 : 2, {2, 3});
+    const std::vector<Stream> streams = streamsOf(nest_, std::nullopt);
+    int best = -1;
+    std::size_t fewest = streams.size() * rows * 3 / 4;
+    for (int k = 0; k + 1 < nest_.rank(); ++k) {
+      ExprSet elements;
+      std::size_t loads = 0;
+      for (const Stream& stream : streams) {
+        for (int row = 0; row < rows; ++row) {
+          const bool isShared =
+              stream.read && stream.slopes[k] && stream.slopes[k] != 0 &&
+              !elements.insert(read(stream.memory, Exprs{stream.offset + row * stream.slopes[k]}))
+                   .second;
+          loads += isShared ? 0 : 1;
+        }
+      }
+      if (loads < fewest && !isSmall(nest_.extents[k]))
+        std::tie(best, fewest) = std::pair(k, loads);
+    }
+    if (best >= 0) schedule.axes[best].unroll = rows;
+    return best >= 0;
+  }
+
   Schedule threadForEachPoint() {
     const bool onePoint = nest_.rank() == 0;
-    Schedule schedule =
-        plain(onePoint ? 1 : choices_.pick(reusesOperands(nest_) ? 128 : kGpuLanes, {32, 64}));
+    Schedule schedule = plain(
+        onePoint ? 1 : choices_.pick(reusesOperands(nest_) ? kTileLanes : kGpuLanes, {32, 64}));
     schedule.description = onePoint ? "one point" : "lanes along the densest axis";
     if (onePoint) return schedule;
     schedule.axes.back().spread = true;
     if (reusesOperands(nest_)) {
-      tileRegisters(schedule, kTileSteps);
+      useRegisterTile(schedule);
     } else if (nest_.phases.empty() && !isSmall(nest_.extents.back())) {
-      schedule.axes.back().unroll = pointsForEachThread();
+      schedule.registers = 0;
+      if (!shareRows(schedule)) schedule.axes.back().unroll = pointsForEachThread();
     }
     for (std::size_t p = 0; p < nest_.phases.size() && !reusesOperands(nest_); ++p) {
       const Exprs& extents = nest_.phases[p].extents;
@@ -90,7 +125,7 @@ class GpuScheduler : Scheduler {
   }
 
   Schedule teamForEachRow(int lanes) {
-    Schedule schedule = plain(nest_.rank() == 0 ? lanes : kGpuLanes);
+    Schedule schedule = plain(nest_.rank() == 0 || lanes > kWarp ? lanes : kGpuLanes);
     schedule.splits = schedule.splits && lanes == schedule.lanes;
     schedule.wideTotals = false;
     lanesAlongTerms(schedule, lanes);
@@ -115,7 +150,8 @@ class GpuScheduler : Scheduler {
     };
     offer(thread, [&] { return threadForEachPoint(); });
     offer(warp, [&] { return teamForEachRow(kWarp); });
-    offer(~thread & ~warp, [&] { return teamForEachRow(kGpuLanes); });
+    offer(~thread & ~warp,
+          [&] { return teamForEachRow(reusesOperands(nest_) ? kTileLanes : kGpuLanes); });
     return variants;
   }
 
@@ -124,7 +160,10 @@ class GpuScheduler : Scheduler {
     if (!schedule) return schedule;
     AxisSchedules& level = schedule->splits ? schedule->phases[0] : schedule->axes;
     level[schedule->transposition->along] = {
-        .lanes = kWarp, .unroll = choices_.pick(cost_ <= 60 ? 2 : 1, {1}), .steps = 1};
+        .lanes = kWarp,
+        .unroll =
+            choices_.pick(cost_ <= 60 && schedule->transposition->reads.size() == 1 ? 2 : 1, {1}),
+        .steps = 1};
     level[schedule->transposition->across] = {
         .lanes = kGpuLanes / kWarp, .unroll = choices_.pick(cost_ <= 12 ? 8 : 4, {1}), .steps = 1};
     schedule->wideTotals = false;

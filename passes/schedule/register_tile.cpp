@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/polynomial.hpp"
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
 #include "passes/schedule/accesses.hpp"
 
 namespace gridfuse::passes {
 namespace {
+
+// What a GPU spends on the address and the mask of loads that are a constant distance apart.
+constexpr double kRowCost = 4;
 
 /// Estimates the time of one multiply-add under a choice of unrolling.
 class TileModel {
@@ -25,7 +29,7 @@ class TileModel {
         isGpu_ ? std::max(1, bytesOf(nest.phases[0].reductions[0].term.type()) / 4) : 1;
     maxSums_ = isGpu_ ? 72 / width : machine.vectorBytes == 64 ? 24 : 12;
     // Larger bodies gain little and take long to compile.
-    maxProducts_ = isGpu_ ? 600 : 4 * maxSums_;
+    maxProducts_ = isGpu_ ? 900 : 4 * maxSums_;
     for (Stream& stream : streamsOf(nest, 0)) {
       if (stream.weight == 1 && stream.read) add(stream);
     }
@@ -36,7 +40,11 @@ class TileModel {
     if (axes_[k].unroll > 1 || axes_[k].steps > 0) return options;
     const std::int64_t extent = extents_[k].asInt().value_or(0);
     const bool dividesIt = extent > 0 && axes_[k].lanes == 1 && (k >= rank_ || extent <= 64);
-    if (k >= rank_ && !isSmall(extents_[k])) return options;
+    if (k >= rank_ && !isSmall(extents_[k])) {
+      // A GPU's threads along the terms need several steps' loads in flight.
+      if (isGpu_ && axes_[k].lanes > 1) options.insert(options.end(), {2, 4});
+      return options;
+    }
     // An outer axis of unknown size, such as a batch, is often 1.
     if (extent == 0 && k < rank_ - 2) return options;
     for (int unroll = 2; unroll <= (axes_[k].lanes > 1 ? 4 : kMaxUnroll); ++unroll) {
@@ -58,12 +66,12 @@ class TileModel {
       if (k < rank_) sums = points;
     }
     if (!isGpu_) return true;
-    // A GPU's compiler starts all of a step's loads at once, each into a register.
+    // A GPU's compiler starts many of a step's loads at once, each into a register.
     double registers = sums;
     for (const Operand& operand : operands_) {
-      if (operand.cost > 1) registers += distinctLoads(operand, unrolls);
+      if (operand.cost > 1) registers += distinctLoads(operand, unrolls) * knob_ / 100;
     }
-    return registers <= 1.4 * maxSums_;
+    return registers <= 1.7 * maxSums_;
   }
 
   [[nodiscard]] double cost(const std::vector<int>& unrolls) const {
@@ -77,8 +85,10 @@ class TileModel {
       if (!extents_[k].asInt()) waste += (unrolls[k] * axes_[k].lanes - 1) / 600.0;
     }
     double loads = 2;
-    for (const Operand& operand : operands_)
+    for (const Operand& operand : operands_) {
       loads += operand.cost * distinctLoads(operand, unrolls);
+      if (isGpu_) loads += kRowCost * distinctRows(operand, unrolls);
+    }
     // Too few sums in flight wait for each other.
     const double latency = isGpu_ ? 1 : std::max(1.0, 8 / sums);
     return waste * (latency + loads / products);
@@ -91,6 +101,9 @@ class TileModel {
     Exprs slopes;
     std::vector<std::int64_t> starts, steps;
     double cost;
+    /// The starts less their constants.
+    std::vector<std::int64_t> rows;
+    std::vector<bool> isSpread;
   };
 
   void add(const Stream& stream) {
@@ -105,6 +118,7 @@ class TileModel {
         const bool apart = axes_[k].spread && step != 0;
         operand.steps.push_back(static_cast<std::int64_t>(std::fmod(step, 1e12)) * axes_[k].lanes *
                                 (apart ? 67 : 1));
+        operand.isSpread.push_back(apart);
         // A vector that is not aligned spans two cache lines.
         if ((axes_[k].lanes > 1 || axes_[k].spread) && step != 0) operand.cost = 2;
       }
@@ -113,6 +127,7 @@ class TileModel {
     }
     same->starts.push_back(
         static_cast<std::int64_t>(std::fmod(nominal(stream.read->indexes()[0]), 1e12)));
+    same->rows.push_back(same->starts.back() - Polynomial::of(stream.offset).constantTerm());
   }
 
   static double distinctLoads(const Operand& operand, const std::vector<int>& unrolls) {
@@ -127,12 +142,22 @@ class TileModel {
     return static_cast<double>(std::unique(offsets.begin(), offsets.end()) - offsets.begin());
   }
 
+  static double distinctRows(Operand operand, const std::vector<int>& unrolls) {
+    for (std::size_t k = 0; k < unrolls.size(); ++k) {
+      if (operand.slopes[k] && operand.slopes[k].asInt() && !operand.isSpread[k])
+        operand.steps[k] = 0;
+    }
+    operand.starts = operand.rows;
+    return distinctLoads(operand, unrolls);
+  }
+
   Exprs extents_;
   AxisSchedules axes_;
   int rank_;
   int sums_;
   bool isGpu_;
   int maxSums_ = 0;
+  int knob_ = 60;
   int maxProducts_ = 0;
   std::vector<Operand> operands_;
 };

@@ -11,8 +11,6 @@
 namespace gridfuse::passes {
 namespace {
 
-constexpr int kMaxTransposedBytes = 12;
-
 std::vector<int> movedLast(int count, int k) {
   std::vector<int> order(count);
   std::iota(order.begin(), order.end(), 0);

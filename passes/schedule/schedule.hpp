@@ -17,6 +17,8 @@ inline constexpr int kGpuLanes = 256;
 /// The bytes that one instruction of a GPU thread can move.
 inline constexpr int kWidestAccess = 16;
 inline constexpr int kMaxUnroll = 12;
+/// For each point, of all the operands that pass through a tile.
+inline constexpr int kMaxTransposedBytes = 12;
 
 struct AxisSchedule {
   int lanes = 1;
@@ -54,6 +56,8 @@ struct Schedule {
   /// Steps that a sum runs in its own type before it is added to a total; 0 for no totals.
   int blockSteps = 0;
   bool wideTotals = false;
+  /// For each GPU thread; 0 to let the driver choose.
+  int registers = 0;
   /// Steps that a group should take at least, and at most; 0 for no limit.
   int minSteps = 1, maxSteps = 0;
   /// Whether points away from every border take a path without masks.
@@ -66,6 +70,10 @@ struct Schedule {
 
   /// Reads of what a CPU will need soon, asked for in each step of the last innermost loop.
   Exprs prefetches;
+
+  /// On a GPU: reads, and positions of sinks, whose neighbouring elements move in one instruction.
+  std::vector<Exprs> wideReads;
+  std::vector<std::vector<std::size_t>> wideSinks;
 
   /// At which sizes this is the variant to launch.
   Expr when = boolean(true);

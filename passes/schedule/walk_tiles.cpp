@@ -128,7 +128,6 @@ bool chooseGpuTile(Walk& walk, Choices& choices) {
       shapes = {{32, 1, 8, 8, 2, 1, 230}, {32, 1, 8, 4, 2, 1, 230}};
   }
   if (walk.walked < 0) shapes = {{32, 8, 1, 1, 1, 0, 230}, {32, 4, 1, 1, 1, 0, 230}};
-  if (0) shapes = {{32, 0, 1, 1, 2, 1, 400}};
   std::ranges::rotate(shapes, shapes.begin() + choices.pick(0, {1, 2, 3}) % std::ssize(shapes));
   double cost = 0;
   for (const Nest& nest : walk.region.stages) {
@@ -149,7 +148,7 @@ bool chooseGpuTile(Walk& walk, Choices& choices) {
            (!walk.hasMiddle() || cover(last - 1, shape.middleLanes, shape.middleUnroll)) &&
            cost * shape.unroll * shape.middleUnroll * shape.rows <= kMaxLoopCost &&
            registersFor(walk, shape) <= shape.registers &&
-           sharedBytesFor(walk, shape) <= kGpuTileBytes + 0 * 50000;
+           sharedBytesFor(walk, shape) <= kGpuTileBytes;
   });
 }
 

@@ -147,6 +147,7 @@ class Parser {
     entry.parameterBytes = parameter.size;
     entry.start = program_.code.size();
     if (tokens_.accept(".maxntid")) entry.maxThreads = tokens_.number();
+    if (tokens_.accept(".minnctapersm")) tokens_.number();
     parseBody({parameter});
   }
 
