@@ -38,7 +38,7 @@ class LoopEmitter {
     Expr groups;
     if (kernel_.isResident) {
       resident_.emplace(builder_);
-      alternate(0);
+      alternate(constant(Type::U32, 0));
       copyThroughMemory(c.carried, c.initial);
     } else {
       chooseLanes();
@@ -86,15 +86,17 @@ class LoopEmitter {
       }
     }
     if (kernel_.isResident)
-      half_ = builder_.newMemory(
-          {.name = "half", .type = Type::I32, .place = Place::Owned, .varying = false});
+      iterations_ = builder_.newMemory(
+          {.name = "iterations", .type = Type::U32, .place = Place::Owned, .varying = false});
   }
 
   /// Puts a resident loop's carried grids in one half of their blocks, and their next values in the
   /// other.
-  void alternate(Expr half) {
+  void alternate(Expr iteration) {
     const Control& c = *loop_.control;
-    parity_ = half;
+    iteration_ = iteration;
+    const Expr half =
+        builder_.letIndex("parity", cast(Type::I64, iteration & constant(Type::U32, 1)));
     for (std::size_t k = 0; k < c.results.size(); ++k) {
       if (inRegisters(c.results[k])) continue;
       const auto in = [&](Expr which) {
@@ -111,17 +113,15 @@ class LoopEmitter {
     }
   }
 
-  /// The half that holds the carried grids now.
-  Expr currentHalf() {
+  Expr currentIteration() {
     builder_.forget();
-    return builder_.letIndex(
-        "parity", cast(Type::I64, builder_.lower(read(half_, Exprs{0})) & constant(Type::I32, 1)));
+    return builder_.let("iteration", builder_.lower(read(iterations_, Exprs{0})));
   }
 
   void copyThroughMemory(const Grids& to, const Grids& from) {
     for (std::size_t k = 0; k < to.size(); ++k) {
       if (!inRegisters(loop_.control->results[k]))
-        resident_->emit(copyNest(to[k], from[k]), parity_);
+        resident_->emit(copyNest(to[k], from[k]), iteration_);
     }
   }
 
@@ -182,7 +182,7 @@ class LoopEmitter {
 
   void emit(const Nest& nest) {
     if (resident_) {
-      resident_->emit(nest, parity_);
+      resident_->emit(nest, iteration_);
       return;
     }
     const bool atPoints = nest.rank() > 0;
@@ -255,14 +255,14 @@ class LoopEmitter {
       builder_.wideLoop(c.counter->symbol().name, count, [&](Expr counter) {
         builder_.rename(c.counter, counter);
         if (!c.condition.isTrue()) builder_.emit(Break{~value(c.condition)});
-        if (resident_) alternate(currentHalf());
+        if (resident_) alternate(currentIteration());
         emitBody(0, carried);
         if (resident_)
-          builder_.emit(
-              Store{builder_.access(half_, 0, boolean(true)), cast(Type::I32, 1 - parity_)});
+          builder_.emit(Store{builder_.access(iterations_, 0, boolean(true)),
+                              iteration_ + constant(Type::U32, 1)});
       });
     });
-    if (resident_) alternate(currentHalf());
+    if (resident_) alternate(currentIteration());
     assign(results, carried, results);
   }
 
@@ -276,8 +276,8 @@ class LoopEmitter {
 
   std::optional<ResidentEmitter> resident_;
   std::unordered_map<Grid, Grid> blocks_;
-  Grid half_ = nullptr;
-  Expr parity_;
+  Grid iterations_ = nullptr;
+  Expr iteration_;
 };
 
 }  // namespace

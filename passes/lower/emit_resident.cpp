@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/lower/groups.hpp"
+#include "passes/lower/mailboxes.hpp"
 #include "passes/lower/staging.hpp"
 
 namespace gridfuse::passes {
@@ -41,27 +42,37 @@ Expr ResidentEmitter::shareOut(const Nest& nest, const Schedule& schedule,
 }
 
 /// Every group adds up all the partial results itself, which saves waiting twice.
-void ResidentEmitter::reduceInEveryGroup(const Nest& flat, const Schedule& schedule, Expr parity) {
-  Nest total{.phases = {Phase{}}, .sinks = flat.sinks, .lines = flat.lines};
+void ResidentEmitter::reduceInEveryGroup(const Nest& flat, const Schedule& schedule,
+                                         Expr iteration) {
+  const Phase& phase = flat.phases[0];
+  std::optional<Mailboxes> mail;
   const Expr chunks = shareOut(flat, schedule, [&](Nest& nest, Share& share) {
-    nest.sinks.clear();
-    // A group may start the next iteration while another still reads this one's.
-    const Expr first = parity * share.chunks;
-    for (const Reduction& reduction : nest.phases[0].reductions) {
-      const Grid partials = builder_.scratch(reduction.term.type(), 2 * share.chunks);
-      nest.sinks.push_back({partials, {first + share.chunk}, reduction.result, boolean(true)});
-      total.phases[0].reductions.push_back(
-          {reduction.op, read(partials, Exprs{first + axis(0)}), reduction.result});
-    }
+    mail.emplace(builder_, phase.reductions, maximum(share.chunks, kMaxGroups), iteration);
+    Exprs results;
+    for (const Reduction& reduction : phase.reductions) results.push_back(reduction.result);
+    nest.sinks = mail->posting(share.chunk, results);
     share.chunks = 1;
   });
-  waitForAll();
-  total.phases[0].extents = {chunks};
-  const Schedule inEachWarp{.lanes = kGpuLanes, .phases = {{{.lanes = kWarp}}}};
-  emitNest(builder_, total, inEachWarp, {.phases = {wholeRanges({chunks}, inEachWarp.phases[0])}});
+  // A group with no chunk posts too, or the others could get two iterations ahead of it.
+  builder_.branch(le(chunks, builder_.group()), [&] {
+    Exprs identities;
+    for (const Reduction& reduction : phase.reductions)
+      identities.push_back(identityOf(reduction.op, reduction.term.type()));
+    builder_.branch(eq(cast(Type::I64, lane(kGpuLanes)), 0), [&] {
+      emitNest(builder_, {.sinks = mail->posting(builder_.group(), identities)}, {}, {});
+    });
+  });
+  builder_.branch(phase.sinks.empty() ? mail->mayHoldRubbish() : boolean(true),
+                  [&] { waitForAll(); });
+  const Exprs totals = mail->collect(builder_.letIndex("posts", maximum(chunks, running_)));
+  ExprMap results;
+  for (std::size_t k = 0; k < totals.size(); ++k) results[phase.reductions[k].result] = totals[k];
+  Nest after{.sinks = flat.sinks, .lines = flat.lines};
+  after.rewrite([&](Expr expr) { return substitute(expr, results); });
+  emitNest(builder_, after, {}, {});
 }
 
-void ResidentEmitter::emit(const Nest& nest, Expr parity) {
+void ResidentEmitter::emit(const Nest& nest, Expr iteration) {
   Nest flat = builder_.flatten(nest);
   const bool isShared = flat.rank() > 0;
   if (!isShared && flat.phases.empty()) {
@@ -77,7 +88,7 @@ void ResidentEmitter::emit(const Nest& nest, Expr parity) {
         if (isShared) {
           shareOut(flat, schedule, {});
         } else {
-          reduceInEveryGroup(flat, schedule, parity);
+          reduceInEveryGroup(flat, schedule, iteration);
         }
       });
     }

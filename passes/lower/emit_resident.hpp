@@ -10,8 +10,8 @@ class ResidentEmitter {
  public:
   explicit ResidentEmitter(KernelBuilder& builder);
 
-  /// `parity` is 0 and 1 in turn, from one iteration to the next.
-  void emit(const Nest& nest, Expr parity);
+  /// `iteration` is a u32 that counts from 0.
+  void emit(const Nest& nest, Expr iteration);
   /// How many groups the nests so far can use.
   [[nodiscard]] Expr groups() const;
 
@@ -19,7 +19,7 @@ class ResidentEmitter {
   /// Emits `nest` for every group of its schedule. `adapt` may change it for a group's chunk.
   Expr shareOut(const Nest& nest, const Schedule& schedule,
                 const std::function<void(Nest&, Share&)>& adapt);
-  void reduceInEveryGroup(const Nest& flat, const Schedule& schedule, Expr parity);
+  void reduceInEveryGroup(const Nest& flat, const Schedule& schedule, Expr iteration);
   void waitForAll();
 
   KernelBuilder& builder_;

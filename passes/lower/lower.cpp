@@ -6,6 +6,7 @@
 #include "passes/indexing.hpp"
 #include "passes/lower/advice.hpp"
 #include "passes/lower/emit_loop.hpp"
+#include "passes/lower/emit_product.hpp"
 #include "passes/lower/emit_walk.hpp"
 #include "passes/lower/groups.hpp"
 #include "passes/lower/staging.hpp"
@@ -97,7 +98,14 @@ std::vector<KernelLaunch> lowerNest(const Nest& nest, KernelBuilder base, Expr w
   mergeAxes(flat, serial);
   const auto addressOf = [&](Grid memory) { return base.addressOf(memory); };
   std::vector<KernelLaunch> launches;
+  Expr otherwise = boolean(true);
+  for (const StagedProduct& staged : stageProduct(flat, base.context())) {
+    launches.push_back(lowerProduct(flat, staged, base.fork(), work));
+    otherwise = otherwise & ~staged.when;
+  }
   for (Schedule& schedule : scheduleNest(flat, serial, base.context())) {
+    schedule.when = schedule.when & otherwise;
+    if (schedule.when.isFalse()) continue;
     adviseOnOrder(nest, flat, schedule, base, surroundings);
     const std::optional<WideNest> wide = widen(flat, schedule, addressOf, base.context());
     if (wide) schedule.when = ~wide->schedule.when;
@@ -124,9 +132,15 @@ std::vector<KernelLaunch> lowerItem(const Item& item, const Surroundings& surrou
   if (item.stages.size() == 1)
     return lowerNest(item.stages[0], std::move(builder), workOf(item, context.machine),
                      surroundings);
-  const auto lowerWalk = context.machine.isGpu() ? lowerGpuWalk : lowerHostWalk;
-  return {lowerWalk(planWalk(item, context).value(), std::move(builder),
-                    workOf(item, context.machine))};
+  Walk walk = planWalk(item, context).value();
+  const Expr work = workOf(item, context.machine);
+  if (!context.machine.isGpu()) return {lowerHostWalk(walk, std::move(builder), work)};
+  std::vector launches{lowerGpuWalk(walk, builder.fork(), work)};
+  if (const Expr isShort = retileForShortRows(walk, context); !isShort.isFalse()) {
+    launches[0].when = ~isShort;
+    launches.emplace_back(lowerGpuWalk(walk, std::move(builder), work)).when = isShort;
+  }
+  return launches;
 }
 
 }  // namespace gridfuse::passes

@@ -18,8 +18,6 @@ constexpr int kWarpRow = 1024;
 constexpr int kFewResults = 64;
 constexpr int kTileSteps = 32;
 constexpr int kTileLanes = 128;
-// Three warps for each of a multiprocessor's schedulers.
-constexpr int kTileRegisters = 168;
 
 class GpuScheduler : Scheduler {
  public:

@@ -13,8 +13,6 @@ namespace {
 
 constexpr std::size_t kMaxStages = 24;
 constexpr std::int64_t kMaxOffset = 64;
-// Shorter rows would idle most of a warp.
-constexpr int kShortestGpuRow = 24;
 
 bool canBeStage(const Nest& nest) {
   const auto isWindow = [&](const Phase& phase) {
@@ -225,12 +223,6 @@ double gainOf(const Item& region, const Walk& walk, const Machine& machine) {
   return gain;
 }
 
-/// Without a halo the last axis may be a few channels.
-bool fillsItsLanes(const Walk& walk, Context& context) {
-  return !context.machine.isGpu() || walk.halo(walk.rank - 1) > 0 ||
-         (1 && context.betOn(le(kShortestGpuRow, walk.extents().back())));
-}
-
 }  // namespace
 
 bool Walk::isKept(Grid grid) const { return std::ranges::count(region.staged, grid) == 0; }
@@ -299,9 +291,8 @@ void formWalks(Program& program, Context& context) {
         if (!dependences.isNeededOutside(grid, first, second)) region.staged.push_back(grid);
       }
       const std::optional<Walk> walk = planWith(region, context, tuned);
-      const bool fits = walk &&
-                        gainOf(region, *walk, context.machine) > gains[first] + gains[second] &&
-                        fillsItsLanes(*walk, context);
+      const bool fits =
+          walk && gainOf(region, *walk, context.machine) > gains[first] + gains[second];
       if (!fits || !context.choices.pick(true, {true, true, false})) return std::nullopt;
       gains[first] = gains[second] = gainOf(region, *walk, context.machine);
       return region;

@@ -25,6 +25,30 @@ def reductions(a):
 def product(a, b):
     return a @ b.T, a.T @ b
 
+def batched(a, b, bias):
+    return maximum(a @ b + bias, 0)
+
+def wide_filter(x, w):
+    return conv2d(x, w, padding=1)
+
+def halves(a, b, image):
+    return a * b + 1, image[..., 0] ^ image[..., 2], image + 1
+
+def channels_last(image):
+    for _ in range(2):
+        p = pad(image, ((1, 1), (1, 1), (0, 0)))
+        image = 0.25 * around(p)
+    return image
+
+def box(u, steps):
+    for _ in range(steps):
+        p = pad(u, 1, mode="edge")
+        u = 0.5 * (p[:-2, :-2, 2:] - p[2:, 2:, :-2] + p[2:, :-2, 1:-1])
+    return u
+
+def tall(u):
+    return u[:-4] + u[1:-3] + u[2:-2] + u[3:-1] + pad(u, ((0, 1), (0, 0)))[5:]
+
 def filtered(x, w):
     loss = sum(conv2d(x, w, padding=1) ** 2)
     return grad(loss, (x, w))
@@ -114,12 +138,19 @@ def cases(h, w):
     def grid(*shape):
         return rng.standard_normal(shape, dtype=np.float32)
 
+    half = grid(h, w).astype(np.float16)
     return {
         "pointwise": ((grid(h, w), grid(w, h).T), "tile"),
         "two_sinks": ((grid(2, w, h).swapaxes(1, 2), grid(2, h, w)), "tile, split"),
         "rows": ((grid(h, w),), "row kept"),
         "reductions": ((grid(h, w),), "split"),
         "product": ((grid(h, w), grid(h, w)), "register tile"),
+        "batched": ((grid(2, w, h).astype(np.float64), grid(2, h, w), grid(w)), "register tile"),
+        "wide_filter": ((grid(1, 4, h, 5), grid(w, 4, 3, 3)), "register tile"),
+        "halves": ((half, half[::-1], rng.integers(0, 256, (h, w, 3), dtype=np.uint8)), ""),
+        "channels_last": ((grid(h, w, 3),), "walk"),
+        "box": ((grid(3, w, h), 5), "walk"),
+        "tall": ((grid(h + 4, w),), ""),
         "filtered": ((grid(2, 2, h, w), grid(6, 2, 3, 3)), "register tile"),
         "network": ((grid(1, 3, h, w), grid(5, 3, 3, 3)), ""),
         "resampled": ((grid(1, 2, h, w), grid(6, 2, 3, 3)), "register tile"),
@@ -129,7 +160,7 @@ def cases(h, w):
         "wrapped": ((grid(h, w), grid(h, w), 7), "walk"),
         "volume": ((grid(5, h, w), 6), "walk"),
         "line": ((grid(h * w), 10), "walk"),
-        "sampled": ((grid(1, 19, 4, 5), grid(1, h, w, 2)), ""),
+        "sampled": ((grid(1, h, 4, 5), grid(1, h, w, 2)), ""),
         "descent": ((grid(h, w), grid(w, h).T, 5), "split|resident"),
         "settle": ((0.1 * grid(h, w), grid(w)), "split|resident"),
         "recurrence": ((grid(h, w),), "loop in each lane"),
@@ -143,11 +174,13 @@ def leaves(value):
 
 def assert_agrees(function, name):
     reference = gridfuse.compile(PROGRAMS, device="interpreter")[name]
-    for h, w in (19, 67), (34, 16), (3, 2), (1, 1):
+    for h, w in (19, 67), (36, 16), (3, 2), (1, 1):
         arguments = cases(h, w)[name][0]
         expected = leaves(reference(*arguments))
         for got, want in zip(leaves(function(*arguments)), expected, strict=True):
-            np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * (1 + np.abs(want).max()))
+            np.testing.assert_allclose(
+                got, want, rtol=0, atol=1e-5 * (1 + float(np.abs(want).max()))
+            )
 
 
 @pytest.fixture
