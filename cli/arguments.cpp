@@ -55,6 +55,7 @@ std::optional<Type> typeNamed(std::string_view name) {
   for (int i = 0; i < kTypeCount; ++i) {
     const auto type = static_cast<Type>(i);
     const char* kind = type == Type::BF16 ? "bfloat"
+                       : isComplex(type)  ? "complex"
                        : isFloat(type)    ? "float"
                        : isSigned(type)   ? "int"
                                           : "uint";
@@ -136,7 +137,7 @@ Type commonType(std::span<const Literal* const> numbers) {
   Type common = numbers.empty() ? Type::F64 : Type::Bool;
   for (const Literal* number : numbers) {
     if (number->type == common || number->type == Type::Bool) continue;
-    common = common == Type::Bool ? number->type : Type::F64;
+    common = common == Type::Bool ? number->type : std::max({common, number->type, Type::F64});
   }
   return common;
 }
@@ -153,13 +154,18 @@ Array gridOf(const Literal& literal, std::optional<Type> wanted) {
   Array grid = Array::allocate(wanted.value_or(commonType(numbers)), sizes);
   for (std::size_t i = 0; i < numbers.size(); ++i) {
     const Literal& number = *numbers[i];
-    grid.set(i, wanted ? formats::convert(number.number, number.type, *wanted) : number.number);
+    formats::setConverted(grid, i,
+                          {wanted ? number.type : grid.type, number.number, number.imaginary});
   }
   return grid;
 }
 
-gridfuse_value numberOf(Real value, Type from, Type to) {
-  value = formats::convert(value, from, to);
+/// Of a grid of rank 0.
+gridfuse_value numberOf(const Array& grid) {
+  const Type to = grid.type;
+  const Real value = grid.at(0);
+  if (isComplex(to))
+    return gridfuse_complex(static_cast<double>(value), static_cast<double>(grid.at(1)));
   if (to == Type::Bool) return gridfuse_bool(value != 0);
   return isFloat(to) ? gridfuse_float(static_cast<double>(value))
                      : gridfuse_int(static_cast<std::int64_t>(value));
@@ -170,10 +176,10 @@ Array randomGrid(const Array& shape, unsigned seed) {
   Array grid = Array::allocate(shape.type, shape.sizes);
   std::minstd_rand random(seed + 1);
   const unsigned choices = grid.type == Type::Bool ? 2 : 10;
-  const std::int64_t count = grid.count();
+  const std::int64_t count = formats::asReal(grid).count();
   for (std::int64_t i = 0; i < count; ++i) {
     const auto bits = static_cast<unsigned>(random());
-    grid.set(i, isFloat(grid.type) ? bits * 0x1p-31 : bits % choices);
+    grid.set(i, isInexact(grid.type) ? bits * 0x1p-31 : bits % choices);
   }
   return grid;
 }
@@ -215,10 +221,11 @@ gridfuse_value Arguments::parse(const gridfuse_parameter& parameter, std::string
     return fromVolume(parameter, formats::read(file->first, file->second));
   }
   if (std::optional<Array> shape = parseType(text)) return fromType(parameter, std::move(*shape));
-  if (types_ == BareTypes::Kept && (text == "int" || text == "float" || text == "bool")) {
-    gridfuse_value number = text == "int"     ? gridfuse_int(0)
-                            : text == "float" ? gridfuse_float(0)
-                                              : gridfuse_bool(0);
+  for (auto [name, number] : {std::pair("bool", gridfuse_bool(0)),
+                              {"int", gridfuse_int(0)},
+                              {"float", gridfuse_float(0)},
+                              {"complex", gridfuse_complex(0, 0)}}) {
+    if (types_ != BareTypes::Kept || text != name) continue;
     number.flags = GRIDFUSE_UNKNOWN;
     return number;
   }
@@ -233,8 +240,7 @@ gridfuse_value Arguments::fromLiteral(const gridfuse_parameter& parameter, const
     case Literal::Kind::None: return gridfuse_none();
     case Literal::Kind::Number: {
       const Type own = literal.type == Type::U64 ? Type::I64 : literal.type;
-      return numberOf(literal.number, literal.type,
-                      parameter.kind == GRIDFUSE_NUMBER ? typeOf(parameter) : own);
+      return numberOf(gridOf(literal, parameter.kind == GRIDFUSE_NUMBER ? typeOf(parameter) : own));
     }
     case Literal::Kind::String: return gf::argument(strings_.emplace_back(literal.text));
     case Literal::Kind::Dictionary: throw UsageError("the language has no dictionaries");
@@ -262,7 +268,7 @@ gridfuse_value Arguments::fromType(const gridfuse_parameter& parameter, Array sh
 gridfuse_value Arguments::fromVolume(const gridfuse_parameter& parameter, formats::Volume volume) {
   Array& array = volume.array;
   if (parameter.kind == GRIDFUSE_NUMBER && array.rank() == 0 && array.data) {
-    return numberOf(array.at(0), array.type, typeOf(parameter));
+    return numberOf(formats::convert(array, typeOf(parameter)));
   }
   std::vector<std::int64_t> givenSizes = array.sizes;
   if (parameter.kind == GRIDFUSE_ARRAY) {

@@ -173,7 +173,8 @@ void writeOutputs(const Options& options, const Arguments& arguments,
     formats::write(files.emplace_back(path), volumes);
   }
   if (!options.plot.empty()) {
-    const Volume picture{plot(results[plottedResult(options, results)])};
+    const Array& result = results[plottedResult(options, results)];
+    const Volume picture{plot(isComplex(result.type) ? formats::magnitudes(result) : result)};
     formats::write(files.emplace_back(options.plot), {&picture, 1});
   }
   if (DeferredInterrupts::pending()) return;

@@ -132,17 +132,43 @@ std::string scalarText(Real value, Type type) {
                      digits.fraction, digits.exponent);
 }
 
+std::string withSign(const std::string& word) { return word.starts_with('-') ? word : "+" + word; }
+
+/// As Python prints it, with no point in a whole part.
+std::string complexText(Real real, Real imaginary, Type type) {
+  const auto text = [&](Real part) {
+    const std::string word = scalarText(part, partOf(type));
+    return word.ends_with(".0") ? word.substr(0, word.size() - 2) : word;
+  };
+  if (real == 0 && !std::signbit(real)) return text(imaginary) + "j";
+  return fmt::format("({}{}j)", text(real), withSign(text(imaginary)));
+}
+
 /// All of one width.
-std::vector<std::string> wordsOf(std::span<const Real> values, Type type) {
+std::vector<std::string> wordsOf(std::span<const Real> values, Type type, bool showsSigns = false) {
   std::vector<std::string> words;
   if (isFloat(type)) {
     words = floatWords(values, type);
   } else {
     for (const Real value : values) words.push_back(scalarText(value, type));
   }
+  if (showsSigns) std::ranges::transform(words, words.begin(), withSign);
   std::size_t width = type == Type::Bool ? 5 : 0;
   for (const std::string& word : words) width = std::max(width, word.size());
   for (std::string& word : words) word.insert(0, width - word.size(), ' ');
+  return words;
+}
+
+/// The real parts line up among themselves, and so do the imaginary ones.
+std::vector<std::string> complexWords(std::span<const Real> parts, Type type) {
+  std::vector<Real> real, imaginary;
+  for (std::size_t k = 0; k < parts.size(); ++k)
+    (k % 2 == 0 ? real : imaginary).push_back(parts[k]);
+  std::vector<std::string> words = wordsOf(real, partOf(type));
+  auto word = words.begin();
+  for (std::string tail : wordsOf(imaginary, partOf(type), true)) {
+    *word++ += tail.insert(tail.find_last_not_of(' ') + 1, "j");
+  }
   return words;
 }
 
@@ -151,7 +177,7 @@ class Printer {
   explicit Printer(const Array& array) : array_(array) {
     std::vector<Real> values;
     collect(0, 0, values);
-    words_ = wordsOf(values, array.type);
+    words_ = isComplex(array.type) ? complexWords(values, array.type) : wordsOf(values, array.type);
   }
 
   std::string block(int axis) {
@@ -181,7 +207,11 @@ class Printer {
   }
 
   void collect(int axis, std::int64_t offset, std::vector<Real>& values) const {
-    if (axis == array_.rank()) return values.push_back(array_.at(offset));
+    if (axis == array_.rank()) {
+      if (!isComplex(array_.type)) return values.push_back(array_.at(offset));
+      values.insert(values.end(), {array_.at(2 * offset), array_.at(2 * offset + 1)});
+      return;
+    }
     for (const std::int64_t index : shown(axis)) {
       if (index != kEllipsis) collect(axis + 1, offset + index * array_.strides[axis], values);
     }
@@ -215,8 +245,9 @@ class Printer {
 
 std::string numpyText(const Array& array) {
   if (array.count() == 0) return "[]";
-  if (array.rank() == 0) return scalarText(array.at(0), array.type);
-  return Printer(array).block(0);
+  if (array.rank() > 0) return Printer(array).block(0);
+  return isComplex(array.type) ? complexText(array.at(0), array.at(1), array.type)
+                               : scalarText(array.at(0), array.type);
 }
 
 }  // namespace gridfuse::cli

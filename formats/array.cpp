@@ -23,7 +23,7 @@ struct Half {
   explicit operator Real() const { return Scalar{kType, bits}.asFloat(); }
 };
 
-/// Calls `function` with `data` as a pointer to elements of `type`.
+/// Calls `function` with `data` as a pointer to elements of `type`, or to their parts.
 template <typename Function>
 auto withElements(Type type, void* data, const Function& function) {
   switch (type) {
@@ -38,7 +38,9 @@ auto withElements(Type type, void* data, const Function& function) {
     case Type::U64: return function(static_cast<std::uint64_t*>(data));
     case Type::F16: return function(static_cast<Half<Type::F16>*>(data));
     case Type::BF16: return function(static_cast<Half<Type::BF16>*>(data));
+    case Type::C64:
     case Type::F32: return function(static_cast<float*>(data));
+    case Type::C128:
     case Type::F64: return function(static_cast<double*>(data));
   }
   internalError("an element type has no C++ type");
@@ -174,9 +176,10 @@ std::shared_ptr<std::byte> allocateBytes(std::int64_t count) {
 Array inOrder(const Array& array, Order order) {
   if (array.isIn(order)) return array;
   Array copy = Array::allocate(array.type, array.sizes, order);
-  std::vector<std::int64_t> box = array.sizes;
+  const Array from = asReal(array), to = asReal(copy);
+  std::vector<std::int64_t> box = from.sizes;
   withElements(array.type, copy.data.get(), [&]<typename Element>(Element* target) {
-    copyBox(array, reinterpret_cast<const Element*>(array.data.get()), copy, target, box);
+    copyBox(from, reinterpret_cast<const Element*>(array.data.get()), to, target, box);
   });
   return copy;
 }
@@ -189,6 +192,24 @@ Array withoutLeadingOnes(Array array, int rank) {
   return array;
 }
 
+Array asReal(Array array) {
+  if (!isComplex(array.type)) return array;
+  array.type = partOf(array.type);
+  for (std::int64_t& stride : array.strides) stride *= 2;
+  array.sizes.push_back(2);
+  array.strides.push_back(1);
+  return array;
+}
+
+Array magnitudes(const Array& array) {
+  Array result = allocateLike(array, Type::F64);
+  const std::int64_t count = array.count();
+  for (std::int64_t i = 0; i < count; ++i) {
+    result.set(i, std::hypot(array.at(2 * i), array.at(2 * i + 1)));
+  }
+  return result;
+}
+
 Array mapped(const Array& array, Type type, const std::function<Real(Real)>& function) {
   Array result = allocateLike(array, type);
   const std::int64_t count = array.count();
@@ -197,15 +218,39 @@ Array mapped(const Array& array, Type type, const std::function<Real(Real)>& fun
 }
 
 Real convert(Real value, Type from, Type to) {
+  from = partOf(from);
+  to = partOf(to);
   return withElements(to, nullptr, [&]<typename Element>(Element*) {
     return static_cast<Real>(convertTo<Element>(value, from, to));
   });
+}
+
+void setConverted(const Array& array, std::int64_t offset, Number number) {
+  const Real real = convert(number.real, number.type, array.type);
+  if (isComplex(array.type)) {
+    array.set(2 * offset, real);
+    return array.set(2 * offset + 1, convert(number.imaginary, number.type, array.type));
+  }
+  if (number.imaginary != 0) {
+    throw Error(ErrorKind::Call, fmt::format("{} cannot hold the value {:g}{:+g}j",
+                                             nameOf(array.type), number.real, number.imaginary));
+  }
+  array.set(offset, real);
 }
 
 Array convert(const Array& array, Type to) {
   if (array.type == to) return array;
   Array result = allocateLike(array, to);
   const std::int64_t count = array.count();
+  if (isComplex(array.type) || isComplex(to)) {
+    const bool isPaired = isComplex(array.type);
+    for (std::int64_t i = 0; i < count; ++i) {
+      setConverted(
+          result, i,
+          {array.type, array.at(isPaired ? 2 * i : i), isPaired ? array.at(2 * i + 1) : 0});
+    }
+    return result;
+  }
   withElements(array.type, array.data.get(), [&](const auto* source) {
     withElements(to, result.data.get(), [&]<typename Element>(Element* target) {
       for (std::int64_t i = 0; i < count; ++i) {
@@ -236,7 +281,7 @@ Range rangeOf(const Array& array) {
 
 void swapBytes(const Array& array) {
   const std::span<std::byte> bytes = array.bytes();
-  const int width = bytesOf(array.type);
+  const int width = bytesOf(partOf(array.type));
   for (auto element = bytes.begin(); element != bytes.end(); element += width) {
     std::reverse(element, element + width);
   }

@@ -37,7 +37,7 @@ struct Array {
   /// As in `f32[2, 3]`.
   [[nodiscard]] std::string description() const;
 
-  /// `offset` counts elements in memory.
+  /// `offset` counts elements in memory, or the parts of complex ones.
   [[nodiscard]] Real at(std::int64_t offset) const;
   /// `value` must be one that the type holds, or that rounds to a float.
   void set(std::int64_t offset, Real value) const;
@@ -52,12 +52,24 @@ Array inOrder(const Array& array, Order order);
 /// Drops leading axes of size 1, for as long as the rank is above `rank`.
 Array withoutLeadingOnes(Array array, int rank);
 
+/// The same memory as real values. A complex array gains a last axis for its two parts.
+Array asReal(Array array);
+/// The size of each element of a complex array.
+Array magnitudes(const Array& array);
+
 /// An array of `type` in the same order, whose elements are `function` of the old ones.
 Array mapped(const Array& array, Type type, const std::function<Real(Real)>& function);
 
 /// `value` as `type` holds it. A float may round to a finite float; any other change throws.
 Real convert(Real value, Type from, Type to);
 Array convert(const Array& array, Type to);
+
+struct Number {
+  Type type;
+  Real real, imaginary;
+};
+/// Converts in the same way, and sets a whole element, complex or not.
+void setConverted(const Array& array, std::int64_t offset, Number number);
 
 struct Range {
   Real least = 0, most = 0;  ///< of the finite elements; 0 if there are none
@@ -66,7 +78,7 @@ struct Range {
 };
 Range rangeOf(const Array& array);
 
-/// Reverses the bytes of each element, in place.
+/// Reverses the bytes of each element or part, in place.
 void swapBytes(const Array& array);
 
 }  // namespace gridfuse::formats

@@ -83,8 +83,16 @@ class Parser {
     if (accept('"')) return string('"');
     const bool negative = accept('-');
     if (!negative) accept('+');
-    skipSpaces();
-    return atom(negative);
+    Literal literal = atom(negative);
+    if (literal.kind != Kind::Number || isComplex(literal.type)) return literal;
+    const bool subtracts = accept('-');
+    if (!subtracts && !accept('+')) return literal;
+    const Literal other = atom(false);
+    if (other.kind != Kind::Number || !isComplex(other.type))
+      expected("a sum to end in an imaginary number, as in 1+2j,");
+    literal.type = Type::C128;
+    literal.imaginary = subtracts ? 0 - other.imaginary : other.imaginary;
+    return literal;
   }
 
   Literal string(char quote) {
@@ -105,9 +113,22 @@ class Parser {
   }
 
   Literal atom(bool negative) {
-    const std::string_view word = rest_.substr(0, rest_.find_first_of(",:)]} \t\r\n"));
+    skipSpaces();
+    std::size_t end = 0;
+    const auto isExponentSign = [&] {
+      return end > 0 && end < rest_.size() && (rest_[end - 1] | ' ') == 'e' &&
+             (rest_[end] == '+' || rest_[end] == '-');
+    };
+    do {
+      end = rest_.find_first_of(",:)]} \t\r\n+-", end + (end > 0 ? 1 : 0));
+    } while (isExponentSign());
+    const std::string_view word = rest_.substr(0, end);
     Literal literal;
-    if (!negative && (word == "True" || word == "False")) {
+    if (word.ends_with('j') || word.ends_with('J')) {
+      const Real size = number(std::string(word.substr(0, word.size() - 1)), false).number;
+      literal = numberOf(Type::C128, negative ? -0.0 : 0.0);
+      literal.imaginary = negative ? -size : size;
+    } else if (!negative && (word == "True" || word == "False")) {
       literal = numberOf(Type::Bool, word == "True" ? 1 : 0);
     } else if (negative || word != "None") {
       literal = number(std::string(word), negative);

@@ -14,8 +14,8 @@ struct Literal {
   enum class Kind : std::uint8_t { None, Number, String, Tuple, List, Dictionary };
 
   Kind kind = Kind::None;
-  Type type = Type::I64;  ///< of a Number: Bool, I64, U64 if that alone holds it, or F64
-  Real number = 0;
+  Type type = Type::I64;  ///< of a Number: Bool, I64, U64 if that alone holds it, F64 or C128
+  Real number = 0, imaginary = 0;
   std::string text;
   std::vector<Literal> items;  ///< a Dictionary's keys and values alternate
 

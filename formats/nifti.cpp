@@ -21,10 +21,10 @@ struct Geometry {
 namespace {
 
 constexpr std::pair<Type, int> kTypes[] = {
-    {Type::I8, DT_INT8},     {Type::I16, DT_INT16},  {Type::I32, DT_INT32},
-    {Type::I64, DT_INT64},   {Type::U8, DT_UINT8},   {Type::U16, DT_UINT16},
-    {Type::U32, DT_UINT32},  {Type::U64, DT_UINT64}, {Type::F32, DT_FLOAT32},
-    {Type::F64, DT_FLOAT64},
+    {Type::I8, DT_INT8},     {Type::I16, DT_INT16},     {Type::I32, DT_INT32},
+    {Type::I64, DT_INT64},   {Type::U8, DT_UINT8},      {Type::U16, DT_UINT16},
+    {Type::U32, DT_UINT32},  {Type::U64, DT_UINT64},    {Type::F32, DT_FLOAT32},
+    {Type::F64, DT_FLOAT64}, {Type::C64, DT_COMPLEX64}, {Type::C128, DT_COMPLEX128},
 };
 constexpr int kMaxNiftiRank = 7;
 /// Four zero bytes after the header say that no extension follows.
@@ -91,8 +91,9 @@ Type typeOf(int datatype) {
   for (const auto& [type, code] : kTypes) {
     if (code == datatype) return type;
   }
-  fail(fmt::format("the voxel type {} is not an integer or a real float",
-                   nifti_datatype_string(datatype)));
+  fail(fmt::format(
+      "the voxel type {} is not an integer, or a float or a complex number of the usual sizes",
+      nifti_datatype_string(datatype)));
 }
 
 /// The geometry's transforms and spacings, with the array's shape and nothing about old values.
@@ -160,8 +161,10 @@ Volume readNifti(const std::string& path) {
 
   const double slope = header.scl_slope, intercept = header.scl_inter;
   if (slope != 0 && (slope != 1 || intercept != 0)) {
-    array = mapped(array, Type::F64,
-                   [&](Real value) { return static_cast<double>(value) * slope + intercept; });
+    // The standard scales both parts of a complex voxel alike.
+    const auto scale = [&](Real value) { return static_cast<double>(value) * slope + intercept; };
+    array.data = mapped(asReal(array), Type::F64, scale).data;
+    array.type = isComplex(array.type) ? Type::C128 : Type::F64;
   }
   return {array, geometry};
 }

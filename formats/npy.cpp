@@ -17,7 +17,11 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 
 /// As in "f4".
 std::string codeOf(Type type) {
-  const char kind = isFloat(type) ? 'f' : isSigned(type) ? 'i' : isUnsigned(type) ? 'u' : 'b';
+  const char kind = isComplex(type)    ? 'c'
+                    : isFloat(type)    ? 'f'
+                    : isSigned(type)   ? 'i'
+                    : isUnsigned(type) ? 'u'
+                                       : 'b';
   return fmt::format("{}{}", kind, bytesOf(type));
 }
 
@@ -32,8 +36,10 @@ Type typeOf(const Literal& description) {
     if (type != Type::BF16 && code == codeOf(type)) return type;
   }
   if (code.starts_with('O')) fail("the array holds pickled Python objects, which are never loaded");
-  fail(fmt::format("the element type '{:.20}' is not a bool, an integer or a real float",
-                   description.text));
+  fail(
+      fmt::format("the element type '{:.20}' is not a bool, an integer, or a float or a complex "
+                  "number of the usual sizes",
+                  description.text));
 }
 
 std::vector<std::int64_t> sizesOf(const Literal& shape) {

@@ -61,6 +61,11 @@ void writeBytes(png_structp png, png_bytep source, std::size_t count) {
 Array samplesOf(const Array& image) {
   if (image.type == Type::U8 || image.type == Type::U16) return image;
   if (image.type == Type::Bool) return mapped(image, Type::U8, [](Real on) { return 255 * on; });
+  if (isComplex(image.type)) {
+    fail(
+        "PNG holds no complex numbers\nnote: return their abs() or angle(), or draw it with "
+        "--plot");
+  }
   const Range range = rangeOf(image);
   if (!range.allWhole || range.least < 0 || range.most > 65535) {
     fail(fmt::format(

@@ -34,6 +34,9 @@ void declare(Graph& graph, const ArgumentSpec& spec, const std::string& name, Lo
   if (spec.kind == ValueKind::Array) {
     kRankLimit.enforce(std::ssize(spec.exampleSizes), location);
     graph.addArray(name, spec);
+  } else if (spec.kind == ValueKind::Number && isComplex(spec.type)) {
+    declare(graph, spec.items[0], name + ".real", location);
+    return declare(graph, spec.items[1], name + ".imag", location);
   } else if (spec.kind == ValueKind::Number) {
     graph.addNumber(name, spec);
   }
@@ -65,7 +68,7 @@ Type defaultFloatOf(const Graph& graph) {
   bool isNarrow = false;
   for (const Argument& argument : graph.arguments) {
     if (argument.grid == nullptr || argument.grid->type == Type::Bool) continue;
-    const Type type = argument.grid->type;
+    const Type type = partOf(argument.grid->type);
     if (type == Type::F64) return Type::F64;
     isNarrow = isNarrow || type == Type::F32 || bytesOf(type) <= 2;
   }
@@ -119,6 +122,9 @@ class Elaboration {
           "the caller would not see a change to its list; change a copy, made by list(), and "
           "return it";
       return list;
+    }
+    if (spec.kind == ValueKind::Number && isComplex(spec.type)) {
+      return Complex{valueOf(spec.items[0]).number(), valueOf(spec.items[1]).number()}.joined();
     }
     const Argument& argument = context_.graph.arguments[storage_.size()];
     if (spec.kind == ValueKind::Number) {

@@ -12,7 +12,7 @@ using Wide = __int128;
 
 Interval rangeOf(Type type) {
   if (type == Type::Bool) return {0, 1};
-  if (bytesOf(type) == 8 || isFloat(type)) return {};
+  if (bytesOf(type) == 8 || isInexact(type)) return {};
   const std::int64_t count = std::int64_t{1} << (8 * bytesOf(type));
   return isSigned(type) ? Interval{-count / 2, count / 2 - 1} : Interval{0, count - 1};
 }
@@ -150,7 +150,7 @@ Interval Intervals::compute(Expr expr) {
   const Type type = expr.type();
   const Interval whole = rangeOf(type);
   // An interval cannot hold the upper half of u64.
-  if (isFloat(type) || type == Type::U64) return whole;
+  if (isInexact(type) || type == Type::U64) return whole;
   if (const auto value = expr.asInt()) return {*value, *value};
   if (type == Type::Bool) return whole;
   const auto operand = [&](int k) { return (*this)(expr.operand(k)); };

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/complex.hpp"
 #include "ir/graph.hpp"
 #include "ir/kernel.hpp"
 #include "ir/polynomial.hpp"
@@ -23,6 +24,7 @@ bool equalsConstant(Expr expr, double value) {
 }
 
 bool accepts(TypeRule rule, Type type) {
+  if (isComplex(type)) return false;
   switch (rule) {
     case TypeRule::Special: return false;
     case TypeRule::Any:
@@ -144,7 +146,9 @@ bool Expr::isTrue() const { return type() == Type::Bool && asInt() == 1; }
 bool Expr::isFalse() const { return type() == Type::Bool && asInt() == 0; }
 
 Expr constant(Scalar value) { return intern(Op::Const, value.type, value.bits, {}); }
-Expr constant(Type type, double value) { return constant(Scalar::ofFloat(type, value)); }
+Expr constant(Type type, double value) {
+  return cast(type, constant(Scalar::ofFloat(partOf(type), value)));
+}
 Expr boolean(bool value) { return constant({Type::Bool, Bits{value}}); }
 Expr axis(int position) { return intern(Op::Axis, Type::I64, position, {}); }
 
@@ -194,6 +198,7 @@ Expr apply(Op op, Exprs operands) {
 
 Expr cast(Type type, Expr value) {
   if (value.type() == type) return value;
+  if (isComplex(type) || isComplex(value.type())) return castComplex(type, value);
   if (isConstant(value)) {
     return constant({type, evaluate(Op::Cast, type, value.type(), value->payload)});
   }
@@ -218,6 +223,9 @@ Expr select(Expr condition, Expr ifTrue, Expr ifFalse) {
   }
   if (condition.isTrue() || ifTrue == ifFalse) return ifTrue;
   if (condition.isFalse()) return ifFalse;
+  if (isComplex(ifTrue.type())) {
+    return select(condition, Complex::of(ifTrue), Complex::of(ifFalse)).joined();
+  }
   if (condition.op() == Op::Not) return select(condition.operand(0), ifFalse, ifTrue);
   if (ifFalse.isFalse()) return condition & ifTrue;
   if (ifTrue.isTrue()) return condition | ifFalse;
@@ -232,6 +240,9 @@ Expr select(Expr condition, Expr ifTrue, Expr ifFalse) {
 
 Expr check(Expr value, Expr holds, const Site* site, const Exprs& details) {
   if (holds.isTrue()) return value;
+  if (isComplex(value.type())) {
+    return eachPart(value, [&](Expr part) { return check(part, holds, site, details); });
+  }
   Exprs operands{value, holds};
   operands.insert(operands.end(), details.begin(), details.end());
   return intern(Op::Check, value.type(), reinterpret_cast<Bits>(site), std::move(operands));
@@ -248,6 +259,9 @@ Expr withOperands(Expr expr, Exprs operands) {
     case Op::Cast: return cast(expr.type(), operands[0]);
     case Op::Bitcast: return bitcast(expr.type(), operands[0]);
     case Op::Select: return select(operands[0], operands[1], operands[2]);
+    case Op::Complex: return Complex{operands[0], operands[1]}.joined();
+    case Op::Real: return Complex::of(operands[0]).real;
+    case Op::Imag: return Complex::of(operands[0]).imag;
     default: return apply(expr.op(), std::move(operands));
   }
 }

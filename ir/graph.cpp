@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/complex.hpp"
 #include "ir/polynomial.hpp"
 
 namespace gridfuse {
@@ -159,6 +160,10 @@ Expr inlineRead(Expr read) {
 }
 
 Expr identityOf(Op combine, Type type) {
+  if (isComplex(type) && combine != Op::Mul) {
+    const Expr part = identityOf(combine, partOf(type));
+    return Complex{part, part}.joined();
+  }
   if (combine == Op::Min) return constant(type, INFINITY);
   if (combine == Op::Max) return constant(type, type == Type::Bool ? 0 : -INFINITY);
   return constant(type, combine == Op::Mul ? 1 : 0);

@@ -136,6 +136,10 @@ struct Argument {
 
   /// What the call must leave in the array, or null if it is not assigned into.
   Grid written = nullptr;
+
+  /// Whether it is a complex array that has been split. Then `grid` and `layout` have a last axis
+  /// of 2 that the symbols lack, and the strides count pairs.
+  [[nodiscard]] bool holdsPairs() const { return layout.order.size() > sizes.size(); }
 };
 
 /// A condition on the arguments' symbols under which a graph is right. If it fails, another version
@@ -158,6 +162,8 @@ struct Graph {
   /// Their sizes use only the arguments' symbols. They may repeat, or be inputs.
   Grids results;
   ResultTree resultTree;
+  /// Once complex grids are split: which results are pairs of parts. Empty if there were none.
+  std::vector<bool> complexResults;
   /// Computed only for the checks in them.
   Grids effects;
   /// For `explain`: each number that was fixed, and each extra version.
@@ -168,6 +174,9 @@ struct Graph {
   void addGuard(Guard guard);
   /// Its value in the call that is being compiled, if it uses nothing but arguments' symbols.
   [[nodiscard]] std::optional<Scalar> example(Expr expr) const;
+  [[nodiscard]] bool givesPairs(std::size_t result) const {
+    return !complexResults.empty() && complexResults[result];
+  }
   /// Results, written arguments and effects.
   [[nodiscard]] Grids roots() const;
 };

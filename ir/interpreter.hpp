@@ -7,7 +7,7 @@
 
 namespace gridfuse {
 
-/// An array in row-major order. A number is one of rank 0.
+/// An array in row-major order. A number is one of rank 0. A complex element is two values.
 struct Tensor {
   Type type = Type::F32;
   std::vector<std::int64_t> sizes;

@@ -91,7 +91,10 @@ enum class TypeRule : std::uint8_t {
   X(Atanh, "atanh", 1, Maths, 80)                 \
   X(Cbrt, "cbrt", 1, Maths, 50)                   \
   X(Hypot, "hypot", 2, Maths, 30)                 \
-  X(Erf, "erf", 1, Maths, 30)
+  X(Erf, "erf", 1, Maths, 30)                     \
+  X(Complex, "complex", 2, Special, 0)            \
+  X(Real, "real", 1, Special, 0)                  \
+  X(Imag, "imag", 1, Special, 0)
 
 enum class Op : std::uint8_t {
 #define GRIDFUSE_OP_NAME(name, ...) name,

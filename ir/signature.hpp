@@ -41,10 +41,10 @@ enum class ValueKind : std::uint8_t { Array, Number, Tuple, List, None, String }
 struct ArgumentSpec {
   ValueKind kind = ValueKind::None;
   std::string keyword;    ///< empty for a positional argument
-  Type type = Type::F32;  ///< of an Array; Bool, I64 or F64 for a Number
+  Type type = Type::F32;  ///< of an Array; Bool, I64, F64 or C128 for a Number
   Layout layout;
   std::string text;                 ///< of a String
-  std::vector<ArgumentSpec> items;  ///< of a Tuple or List
+  std::vector<ArgumentSpec> items;  ///< of a Tuple or List; the parts of a complex Number
 
   std::vector<std::int64_t> exampleSizes;
   Bits exampleValue = 0;

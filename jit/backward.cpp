@@ -11,7 +11,7 @@ Grid addSeed(Graph& graph, std::size_t position, const ArgumentSpec& spec) {
   const Grid result = graph.results[position];
   std::vector<std::int64_t> sizes;
   for (const Expr size : result->sizes) sizes.push_back(graph.example(size).value().asInt());
-  if (!isFloat(result->type)) {
+  if (!isInexact(result->type)) {
     reject(ErrorKind::Call, "result {} of {} is {}, so its seed must be None", position, graph.name,
            printShape(result->type, sizes));
   }
@@ -42,7 +42,7 @@ Graph deriveBackward(Graph graph, std::span<const std::size_t> arrays, const Arg
   }
   Control vjp{.kind = ControlKind::Vjp};
   for (const std::size_t position : arrays) {
-    if (position >= arguments.size() || !isFloat(arguments[position]->type)) {
+    if (position >= arguments.size() || !isInexact(arguments[position]->type)) {
       reject(ErrorKind::Call, "array {} of the arguments of {} is missing, or is not of floats",
              position, graph.name);
     }

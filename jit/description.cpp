@@ -101,7 +101,7 @@ gridfuse_value Description::settle(gridfuse_value value, const Parameter* parame
     for (gridfuse_value& item : items) item = settle(item, nullptr);
     value.as.items = items.data();
   } else if (value.kind == GRIDFUSE_NUMBER && (value.flags & GRIDFUSE_UNKNOWN) != 0) {
-    value.as = (value.type == GRIDFUSE_F64 ? gridfuse_float(0.5) : gridfuse_int(sizeNamed(""))).as;
+    value.as = (value.type >= GRIDFUSE_F64 ? gridfuse_float(0.5) : gridfuse_int(sizeNamed(""))).as;
   } else if (hasShape(value)) {
     std::vector<std::int64_t>& shape = shapes_.emplace_back(value.shape, value.shape + value.rank);
     for (int axis = 0; axis < value.rank; ++axis) {

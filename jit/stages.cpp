@@ -11,6 +11,7 @@
 #include "jit/large_stack.hpp"
 #include "passes/gradient/gradient.hpp"
 #include "passes/pipeline.hpp"
+#include "passes/simplify/split_complex.hpp"
 #include "runtime/host/jit_dump.hpp"
 #include "runtime/host/system.hpp"
 #include "runtime/reject.hpp"
@@ -33,7 +34,17 @@ Graph graphOf(const Compilation& job) {
   auto seeds = job.signature.end() - std::ssize(backwards);
   Graph graph = elaborate(job.module, job.name.entry, {job.signature.begin(), seeds});
   for (const auto& arrays : backwards) graph = deriveBackward(std::move(graph), arrays, *seeds++);
-  return traced("ir", std::move(graph), job.trace);
+  return traced("ir", splitComplex(graph), job.trace);
+}
+
+std::vector<Tensor> resultShapes(const Graph& graph) {
+  std::vector<Tensor> shapes;
+  for (const Grid result : graph.results) {
+    Tensor& shape = shapes.emplace_back(Tensor{result->type});
+    for (const Expr size : result->sizes)
+      shape.sizes.push_back(graph.example(size).value().asInt());
+  }
+  return shapes;
 }
 
 }  // namespace
@@ -74,15 +85,11 @@ Interpreted interpret(const Compilation& job, std::vector<Tensor>* arguments) {
       done.arguments.push_back({.name = argument.name, .written = argument.written != nullptr});
     }
     done.resultTree = graph.resultTree;
-    if (arguments != nullptr) {
-      done.results = interpret(graph, *arguments);
-      return;
-    }
-    for (const Grid result : graph.results) {
-      Tensor& shape = done.results.emplace_back(Tensor{result->type});
-      for (const Expr size : result->sizes) {
-        shape.sizes.push_back(graph.example(size).value().asInt());
-      }
+    done.results = arguments != nullptr ? interpret(graph, *arguments) : resultShapes(graph);
+    for (std::size_t k = 0; k < done.results.size(); ++k) {
+      if (!graph.givesPairs(k)) continue;
+      done.results[k].type = complexOf(done.results[k].type);
+      done.results[k].sizes.pop_back();
     }
   });
   return done;

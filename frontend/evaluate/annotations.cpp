@@ -7,11 +7,13 @@
 #include "frontend/evaluate/evaluator.hpp"
 #include "frontend/syntax/annotation.hpp"
 #include "frontend/values/containers.hpp"
+#include "frontend/values/types.hpp"
 
 namespace gridfuse::frontend {
 namespace {
 
 std::string_view pythonName(Type type) {
+  if (isComplex(type)) return "a complex number";
   return type == Type::Bool ? "a bool" : isFloat(type) ? "a float" : "an int";
 }
 
@@ -63,7 +65,8 @@ void Evaluator::checkAnnotations(const Syntax& function) {
     const int rank = static_cast<int>(written.size()) - (annotation->sizes && isOpen ? 1 : 0);
     const Expr number = value.number();
     // A default or a constant may be written as a number or a list.
-    if ((number && (isFloat(type) || !isFloat(number.type())) && rank == 0) ||
+    if ((number && (!isInexact(number.type()) || castsWithinKind(number.type(), type)) &&
+         rank == 0) ||
         (value.is<List>() && !parameter[0].isMissing())) {
       value = &toArray(context, value, type);
     }

@@ -58,10 +58,11 @@ std::optional<Type> asType(Value value) {
                                                                           : std::string_view();
   // In NumPy's strings, the digit of "i8" and "u8" counts bytes.
   constexpr std::pair<std::string_view, Type> kOtherNames[] = {
-      {"int", Type::I64}, {"float", Type::F64}, {"double", Type::F64}, {"f2", Type::F16},
-      {"f4", Type::F32},  {"f8", Type::F64},    {"i1", Type::I8},      {"i2", Type::I16},
-      {"i4", Type::I32},  {"i8", Type::I64},    {"u1", Type::U8},      {"u2", Type::U16},
-      {"u4", Type::U32},  {"u8", Type::U64}};
+      {"int", Type::I64}, {"float", Type::F64}, {"double", Type::F64},   {"f2", Type::F16},
+      {"f4", Type::F32},  {"f8", Type::F64},    {"i1", Type::I8},        {"i2", Type::I16},
+      {"i4", Type::I32},  {"i8", Type::I64},    {"u1", Type::U8},        {"u2", Type::U16},
+      {"u4", Type::U32},  {"u8", Type::U64},    {"complex", Type::C128}, {"c8", Type::C64},
+      {"c16", Type::C128}};
   for (const auto& [other, type] : kOtherNames) {
     if (name == other) return type;
   }

@@ -326,7 +326,8 @@ std::optional<std::pair<Value, Expr>> Evaluator::fold(Op combine, const Generato
   Expr term = field.element;
   const bool isNumber = bool(element.number());
   if (asFloats) {
-    const Type type = isNumber ? Type::F64 : quotientType(context, term.type());
+    const Type type =
+        isNumber ? std::max(term.type(), Type::F64) : quotientType(context, term.type());
     term = cast(isHalf(type) ? Type::F32 : type, term);
   } else if (combine == Op::And || combine == Op::Or) {
     if (!field.sizes.empty()) truthOf(context, element);
@@ -339,7 +340,7 @@ std::optional<std::pair<Value, Expr>> Evaluator::fold(Op combine, const Generato
   }
   Expr total = reduce(combine, field.sizes, term);
   if (asFloats) {
-    total = total / cast(total.type(), count);
+    total = eachPart(total, [&](Expr part) { return part / cast(part.type(), count); });
     if (isHalf(field.element.type())) total = cast(field.element.type(), total);
   }
   if (isNumber) return std::pair(Value(total), count);

@@ -133,6 +133,7 @@ class Evaluator {
 
   // statements.cpp. A `bool` result says whether any path goes on to the next statement.
   bool execute(const Syntax& statement);
+  std::pair<Value, Value> evaluateTarget(const Syntax& target);
   void assign(const Syntax& target, Value value);
   void unpack(const Syntax& target, Value value);
   void update(const Syntax& statement);

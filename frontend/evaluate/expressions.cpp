@@ -93,9 +93,7 @@ Value Evaluator::evaluateCompound(const Syntax& syntax) {
       for (const Syntax& part : syntax.children) text += textOf(context, evaluate(part));
       return textValue(std::move(text));
     }
-    case Form::Imaginary:
-      context.refuse("complex numbers are not in the language yet",
-                     "keep the real and imaginary parts as two grids");
+    case Form::Imaginary: return Complex{constant(Type::F64, 0), constant(syntax.number)}.joined();
     case Form::Starred: context.refuse("a '*' can only unpack into a call, a tuple or a list");
     default: internalError("a statement is in the place of an expression");
   }
@@ -155,6 +153,11 @@ Value Evaluator::makeFunction(const Syntax& syntax) {
 std::string textOf(Context& context, Value value) {
   if (const Text* text = value.as<Text>()) return text->text;
   if (const Expr number = context.quoted != nullptr ? toNumber(context, value) : value.number()) {
+    if (isComplex(number.type())) {
+      const auto [real, imag] = Complex::of(number);
+      const std::string first = textOf(context, real);
+      return fmt::format("complex({}, {})", first, textOf(context, imag));
+    }
     if (context.quoted == nullptr || context.simplify(number).op() == Op::Const) {
       return context.fix(number, "a number in a string")->value().text();
     }

@@ -9,12 +9,23 @@
 
 namespace gridfuse::frontend {
 
+namespace {
+
+bool isInexactArgument(Expr number) {
+  if (number.op() == Op::Complex) return std::ranges::all_of(number->operands, isInexactArgument);
+  return number.op() == Op::Symbol && isFloat(number.type());
+}
+
+}  // namespace
+
 Value Evaluator::gradient(Value loss, Value inputs) {
   const Array& scalar = toArray(context, loss);
   if (scalar.rank() > 0 || !isFloat(scalar.type)) {
     context.refuse(
         fmt::format("grad needs a loss that is one float, not {}", describe(context, scalar)),
-        scalar.rank() > 0 ? "reduce it with sum() or mean()" : "");
+        isComplex(scalar.type) ? "make it real, with abs() or .real"
+        : scalar.rank() > 0    ? "reduce it with sum() or mean()"
+                               : "");
   }
   const auto ownGrid = [&](const Array& array) {
     const Field& field = *fieldOf(context, array);
@@ -30,13 +41,16 @@ Value Evaluator::gradient(Value loss, Value inputs) {
   mapLeaves(context, inputs, [&](Value input) {
     const Array* array = input.as<Array>();
     const Expr number = input.number();
-    if (input == inputs && number && number.op() == Op::Symbol && isFloat(number.type())) {
+    if (input == inputs && number && isInexactArgument(number)) {
       // An argument has no grid, so the loss is copied to read it from one.
       vjp.inputs.push_back(makeMap({}, number, context.location));
       GraphRewriter rewriter;
-      rewriter.replace(number, read(vjp.inputs.back()));
+      const Complex given = Complex::of(number);
+      const Complex held = Complex::of(read(vjp.inputs.back()));
+      rewriter.replace(given.real, held.real);
+      if (isComplex(number.type())) rewriter.replace(given.imag, held.imag);
       vjp.outputs = rewriter(vjp.outputs);
-    } else if (array == nullptr || !isFloat(array->type)) {
+    } else if (array == nullptr || !isInexact(array->type)) {
       context.refuse(
           fmt::format("grad is by grids of floats, not by {}",
                       array != nullptr ? describe(context, *array) : input.description()),

@@ -159,6 +159,18 @@ Value scatter(Evaluator& evaluator, Given given) {
   return &kNone;
 }
 
+/// `z.real` or `z.imag`, which of an array is a view.
+Value partOfComplex(Context& context, Value z, Expr Complex::* part) {
+  const Array* array = z.as<Array>();
+  if (array == nullptr || array->isScalar) {
+    return elementwise(context, {&z, 1}, [&](Operands x) { return Complex::of(x[0].value).*part; });
+  }
+  Array made = viewOf(context, *array, array->sizes, axes(array->rank()));
+  made.type = partOf(array->type);
+  made.part = part;
+  return keepView(context, std::move(made));
+}
+
 Value indexSpace(Evaluator& evaluator, Given given) {
   Context& context = evaluator.context;
   IndexSpace space;
@@ -227,6 +239,12 @@ void addGridBuiltins(Builtins& builtins) {
     const Exprs sizes = broadcastShape(e.context, shapes);
     for (const Exprs& shape : shapes) stretch(e.context, {.sizes = shape}, sizes);
     return shapeValue(e.context, sizes);
+  });
+  builtins.add("_real_part", "z", [](Evaluator& e, Given x) {
+    return partOfComplex(e.context, x[0], &Complex::real);
+  });
+  builtins.add("_imag_part", "z", [](Evaluator& e, Given x) {
+    return partOfComplex(e.context, x[0], &Complex::imag);
   });
   builtins.add("_read_or_zero", "a index", readOrZero);
   builtins.add("_reduce", "how a axis keepdims", reduce);

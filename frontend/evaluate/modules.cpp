@@ -28,8 +28,7 @@ constexpr std::pair<std::string_view, std::string_view> kLeftOut[] = {
      "call"},
     {" random rand randn randint default_rng ",
      "random numbers are not in the language; pass them in as an argument"},
-    {" complex c64 c128 complex64 complex128 cmath ",
-     "complex types are not in the language yet; keep the real and imaginary parts as two grids"},
+    {" cmath ", "cmath is not in the language; NumPy's functions take complex numbers too"},
     {" print open input ", "a program has no input or output; return the value instead"},
     {" dict set ", "dicts and sets are not in the language; use tuples or lists"},
 };
@@ -57,6 +56,7 @@ Value typeAttribute(Type type, std::string_view name) {
   if (name == "itemsize") return Expr(bytesOf(type));
   if (name == "type") return typeValue(type);
   if (name != "kind") return {};
+  if (isComplex(type)) return textValue("c");
   return textValue(isFloat(type) ? "f" : isSigned(type) ? "i" : isUnsigned(type) ? "u" : "b");
 }
 

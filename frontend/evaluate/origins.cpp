@@ -22,7 +22,7 @@ GridSet reachedAround(const GridSet& avoided, Grid loss, int oldest, const Contr
   for (Grids pending{loss}; !pending.empty();) {
     const Grid grid = pending.back();
     pending.pop_back();
-    if (grid->id < oldest || !isFloat(grid->type) || avoided.contains(grid) ||
+    if (grid->id < oldest || !isInexact(grid->type) || avoided.contains(grid) ||
         !reached.insert(grid).second) {
       continue;
     }

@@ -27,6 +27,7 @@ Value convertedNumber(Context& context, Value value, Type type) {
     context.refuse(fmt::format("cannot make a number of {}", value.description()),
                    value.is<Array>() ? "astype() converts each element of a grid" : "");
   }
+  if (isComplex(number.type())) return convertNumber(context, number, type);
   const Array* array = value.as<Array>();
   if (array != nullptr && array->type == Type::U64 && isFloat(type)) {
     return cast(type, fieldOf(context, *array)->element);
@@ -132,7 +133,8 @@ bool isInstance(Context& context, Value value, Value kind) {
       {"_generator", value.is<Generator>()},
       {"ndarray", array != nullptr},
       {"bool", number && number.type() == Type::Bool},
-      {"int", number && !isFloat(number.type())},
+      {"int", number && !isInexact(number.type())},
+      {"complex", number && isComplex(number.type())},
       {"float", number && isFloat(number.type())}};
   for (const auto& [known, answer] : answers) {
     if (name == known) return answer;

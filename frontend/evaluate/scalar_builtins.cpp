@@ -1,5 +1,7 @@
 // The elementwise functions that are one operator, or one of the IR's operations.
 
+#include <algorithm>
+
 #include "frontend/evaluate/builtins.hpp"
 #include "frontend/evaluate/evaluator.hpp"
 #include "frontend/values/broadcast.hpp"
@@ -67,6 +69,28 @@ Expr where(Context& context, Operands x) {
   return select(holds, convert(context, x[1], type), convert(context, x[2], type));
 }
 
+Expr joinParts(const Context& context, Operands x) {
+  const Type type = complexOf(floatType(context, typesOf(x)));
+  const Complex a = Complex::of(cast(type, x[0].value));
+  const Complex b = Complex::of(cast(type, x[1].value));
+  return Complex{isComplex(x[1].value.type()) ? a.real - b.imag : a.real,
+                 isComplex(x[0].value.type()) ? a.imag + b.real : b.real}
+      .joined();
+}
+
+/// Python's `complex` of scalars, and PyTorch's of grids.
+Value makeComplex(Context& context, const Values& given) {
+  Values values;
+  for (const Value value : given) values.push_back(value.is<None>() ? Expr(0) : value);
+  if (const Expr number = toNumber(context, values[0]); number && given[1].is<None>()) {
+    return cast(Type::C128, number);
+  }
+  if (std::ranges::all_of(values, [&](Value value) { return bool(toNumber(context, value)); })) {
+    for (Value& value : values) value = toNumber(context, value);
+  }
+  return elementwise(context, values, [&](Operands x) { return joinParts(context, x); });
+}
+
 }  // namespace
 
 void addScalarBuiltins(Builtins& builtins) {
@@ -90,6 +114,10 @@ void addScalarBuiltins(Builtins& builtins) {
   }
   addOperation("rint", Op::Round);
 
+  builtins.add("complex", "real= imag=", [](Evaluator& evaluator, const Values& given) {
+    return makeComplex(evaluator.context, given);
+  });
+  addElementwise(builtins, "_complex", 2, joinParts);
   builtins.add("where", "condition x= y=", [](Evaluator& evaluator, const Values& given) {
     if (given[1].is<None>() && given[2].is<None>())
       return evaluator.callLibrary("nonzero", {given[0]});
@@ -99,8 +127,10 @@ void addScalarBuiltins(Builtins& builtins) {
   builtins.add("stop_gradient", "x", [](Evaluator& evaluator, const Values& given) {
     return mapLeaves(evaluator.context, given[0], [&](Value leaf) {
       return elementwise(evaluator.context, {&leaf, 1}, [](Operands x) {
-        const bool hasGradient = isFloat(x[0].value.type()) && x[0].value.op() != Op::Const;
-        return hasGradient ? apply(Op::StopGradient, {x[0].value}) : x[0].value;
+        return eachPart(x[0].value, [](Expr part) {
+          const bool hasGradient = isFloat(part.type()) && part.op() != Op::Const;
+          return hasGradient ? apply(Op::StopGradient, {part}) : part;
+        });
       });
     });
   });

@@ -60,14 +60,20 @@ bool Evaluator::execute(const Syntax& statement) {
   }
 }
 
+/// What is subscripted, and by what. `z.real` stands for `z.real[...]`.
+std::pair<Value, Value> Evaluator::evaluateTarget(const Syntax& target) {
+  if (target.form == Form::Attribute) return {evaluate(target), &kEllipsis};
+  const std::pair<Value, Value> both{evaluate(target[0]), evaluate(target[1])};
+  locate(target);
+  return both;
+}
+
 void Evaluator::assign(const Syntax& target, Value value) {
   if (target.form == Form::Name) {
     if (!context.inPrelude) nameGrid(value, target.text);
     frame_->slots[target.slot] = value;
-  } else if (target.form == Form::Subscript) {
-    const Value object = evaluate(target[0]);
-    const Value index = evaluate(target[1]);
-    locate(target);
+  } else if (target.form == Form::Subscript || target.form == Form::Attribute) {
+    const auto [object, index] = evaluateTarget(target);
     setItem(object, index, value);
   } else {
     unpack(target, value);
@@ -153,9 +159,7 @@ void Evaluator::update(const Syntax& statement) {
   };
   if (target.form == Form::Name) return assign(target, applyTo(lookUp(target)));
 
-  const Value object = evaluate(target[0]);
-  const Value index = evaluate(target[1]);
-  locate(target);
+  const auto [object, index] = evaluateTarget(target);
   const Array* array = object.as<Array>();
   if (array == nullptr) {
     const Value old = getItem(object, index);

@@ -62,7 +62,7 @@ class LivenessFinder {
   void assign(const Syntax& target, LiveSet& live) const {
     if (target.form == Form::Name) {
       live[target.slot] = always_[target.slot];
-    } else if (target.form == Form::Subscript) {
+    } else if (target.form == Form::Subscript || target.form == Form::Attribute) {
       use(target, 0, live);
     } else {
       for (const Syntax& item : std::views::reverse(target.children)) assign(item, live);

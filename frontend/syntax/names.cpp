@@ -55,6 +55,11 @@ class Resolver {
     return isNew;
   }
 
+  static bool isPartOfGrid(const Syntax& target) {
+    return target.form == Form::Subscript ||
+           (target.form == Form::Attribute && (target.text == "real" || target.text == "imag"));
+  }
+
   void declareTarget(const Syntax& target) {
     if (target.form == Form::Name) {
       declare(target.text);
@@ -65,7 +70,7 @@ class Resolver {
       for (const Syntax& item : target.children) {
         declareTarget(item.form == Form::Starred ? item[0] : item);
       }
-    } else if (target.form != Form::Subscript) {
+    } else if (!isPartOfGrid(target)) {
       fail(target, "cannot assign to this; assign to a name, a tuple or a subscript");
     }
   }
@@ -151,7 +156,7 @@ class Resolver {
     if ((form == Form::Break || form == Form::Continue) && open_.back().loops == 0) {
       fail(syntax, form == Form::Break ? "'break' outside a loop" : "'continue' outside a loop");
     }
-    if (form == Form::Update && syntax[1].form != Form::Name && syntax[1].form != Form::Subscript) {
+    if (form == Form::Update && syntax[1].form != Form::Name && !isPartOfGrid(syntax[1])) {
       fail(syntax[1], "cannot update this; update a name or a subscript");
     }
     const int entered = form == Form::For || form == Form::While ? 1 : 0;

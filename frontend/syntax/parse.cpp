@@ -469,8 +469,7 @@ class TreeBuilder {
                 .number = {Type::Bool, Bits{type == Parser::TRUE}}};
       case Parser::NUMBER: {
         std::string digits = context.start->getText();
-        if ((digits.back() | ' ') == 'j') return make(Form::Imaginary, location);
-        return {.form = Form::Number,
+        return {.form = (digits.back() | ' ') == 'j' ? Form::Imaginary : Form::Number,
                 .location = location,
                 .number = decodeNumber(std::move(digits), location)};
       }

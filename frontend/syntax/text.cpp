@@ -121,8 +121,8 @@ Scalar decodeNumber(std::string token, Location location) {
   const int base = mark == 'x' ? 16 : mark == 'o' ? 8 : mark == 'b' ? 2 : 10;
   if (base != 10) {
     digits.remove_prefix(2);
-  } else if (digits.find_first_of(".eE") != std::string_view::npos) {
-    return decodeFloat(digits);
+  } else if (digits.find_first_of(".eEjJ") != std::string_view::npos) {
+    return decodeFloat(digits.substr(0, digits.find_first_of("jJ")));
   }
   std::uint64_t value = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, base);

@@ -17,7 +17,8 @@ constexpr std::string_view kFormNames[] = {
 constexpr std::size_t kDeepestIndent = 40;
 
 std::string detailOf(const Syntax& syntax) {
-  if (syntax.form == Form::Number) return " " + syntax.number.text();
+  if (syntax.form == Form::Number || syntax.form == Form::Imaginary)
+    return " " + syntax.number.text();
   if (syntax.form == Form::String) return fmt::format(" {:?}", syntax.text);
   if (syntax.form == Form::Unary || syntax.form == Form::Binary || syntax.form == Form::Update) {
     return fmt::format(" {}", infoOf(syntax.op).spelling);

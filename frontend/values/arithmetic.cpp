@@ -6,6 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "frontend/values/complex_arithmetic.hpp"
+
 namespace gridfuse::frontend {
 namespace {
 
@@ -26,6 +28,15 @@ Expr applyToNumbers(Op op, const Exprs& operands) {
   if (isConstant(result) || !std::ranges::all_of(operands, isConstant)) return result;
   return constant({result.type(), evaluate(op, result.type(), result.type(), operands[0]->payload,
                                            operands.back()->payload)});
+}
+
+Expr foldedForNumbers(Expr formula) {
+  return Rewriter(
+      [](Expr node) {
+        const bool isMaths = infoOf(node.op()).rule == TypeRule::Maths;
+        return isMaths ? applyToNumbers(node.op(), node->operands) : node;
+      },
+      kMaths)(formula);
 }
 
 Expr multipliedOut(Expr base, std::int64_t exponent,
@@ -211,7 +222,9 @@ class NumberArithmetic {
     Expr result = applyToNumbers(Op::Pow, {x, y});
     result = ensure(result, ne(x, zero) | ~lt(y, zero), {"division by zero"});
     return ensure(result, ~lt(x, zero) | ~lt(apply(Op::Floor, {y}), y),
-                  {"a fractional power of a negative number is complex"});
+                  {"a fractional power of a negative number is complex",
+                   {},
+                   "make the base complex, with complex()"});
   }
 
   Context& context_;
@@ -237,6 +250,33 @@ Expr gridPower(Context& context, const Operand& a, const Operand& b, Type type) 
       {"integers cannot be raised to the negative power {}", {b.value}, "make the base a float"});
 }
 
+Expr complexOperator(Context& context, Operator op, const Operand& a, const Operand& b, Type type) {
+  const Complex x = Complex::of(cast(type, a.value));
+  const Complex y = Complex::of(cast(type, b.value));
+  const bool ofNumbers = a.weak && b.weak;
+  const auto unless = [&](Expr byZero, Complex result) {
+    if (!ofNumbers) return result.joined();
+    const Expr folded = foldedForNumbers(result.joined());
+    return context.inPrelude ? folded : context.checked(folded, ~byZero, {"division by zero"});
+  };
+  const auto isZero = [](Complex z) { return ~cast(Type::Bool, z.joined()); };
+  const Expr zero = constant(partOf(type), 0);
+  switch (op) {
+    case Operator::Plus: return (x + y).joined();
+    case Operator::Minus: return (x - y).joined();
+    case Operator::Times: return (x * y).joined();
+    case Operator::Divide: return unless(isZero(y), divideComplex(x, y, ofNumbers));
+    case Operator::Power:
+      return unless(isZero(x) & (lt(y.real, zero) | ne(y.imag, zero)), powerOfComplex(x, y));
+    default: break;
+  }
+  const bool orders = op != Operator::Equal && op != Operator::NotEqual;
+  if (!isComparison(op) || (orders && ofNumbers && !context.inPrelude)) {
+    refuseType(context, infoOf(op).spelling, type);
+  }
+  return compareComplex(op, x, y);
+}
+
 }  // namespace
 
 std::vector<OperandType> typesOf(Operands operands) {
@@ -253,10 +293,11 @@ Expr unaryElement(Context& context, Operator op, const Operand& a) {
   Expr value = a.value;
   if (a.weak && value.type() == Type::Bool) value = cast(Type::I64, value);
   const Type type = value.type();
-  if (op == Operator::Invert ? isFloat(type) : type == Type::Bool) {
+  if (op == Operator::Invert ? isInexact(type) : type == Type::Bool) {
     refuseType(context, infoOf(op).spelling, type);
   }
   if (op == Operator::Plus) return value;
+  if (isComplex(type)) return eachPart(value, std::negate<>());
   if (!a.weak || isFloat(type)) return op == Operator::Minus ? -value : ~value;
   if (op == Operator::Minus && type == Type::U64 && value.asInt() == kSmallest) return kSmallest;
   return NumberArithmetic(context)(Operator::Minus, op == Operator::Minus ? 0 : -1, value);
@@ -268,6 +309,7 @@ Expr binaryElement(Context& context, Operator op, const Operand& a, const Operan
     return compareIntegers(op, a, b);
   }
   Type type = promote(context, types);
+  if (isComplex(type)) return complexOperator(context, op, a, b, type);
   if (isComparison(op)) return compare(op, cast(type, a.value), cast(type, b.value));
   if (a.weak && b.weak) return NumberArithmetic(context)(op, a.value, b.value);
   if (op == Operator::Divide) {
@@ -285,6 +327,13 @@ Expr functionElement(Context& context, Op op, Operands operands) {
   const std::vector<OperandType> types = typesOf(operands);
   Type type = promote(context, types);
   const bool isNumber = std::ranges::all_of(operands, &Operand::weak);
+  if (isComplex(type)) {
+    Exprs values;
+    for (const Operand& operand : operands) values.push_back(cast(type, operand.value));
+    const Expr result = complexFunction(op, values);
+    if (!result) refuseType(context, infoOf(op).spelling, type);
+    return isNumber ? foldedForNumbers(result) : result;
+  }
   const Expr first = operands[0].value;
   const bool rounds = op == Op::Floor || op == Op::Ceil || op == Op::Trunc;
   if (!isFloat(type) && rounds) return first;

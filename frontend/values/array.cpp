@@ -31,6 +31,18 @@ bool coversAll(Context& context, const Exprs& extents, const Exprs& indexes, con
          context.simplify(extents) == context.simplify(sizes);
 }
 
+/// What to write into a complex array so that only the part that `view` shows changes.
+Expr withOtherPart(Context& context, const Array& view, Expr body, Write how) {
+  Array whole = view;
+  whole.type = view.parent->type;
+  whole.part = nullptr;
+  const Expr nothing = constant(view.type, -0.0);
+  Complex value =
+      how == Write::Add ? Complex{nothing, nothing} : Complex::of(elementThrough(context, whole));
+  value.*view.part = body;
+  return value.joined();
+}
+
 }  // namespace
 
 bool Storage::mayBe(const Storage& other) const {
@@ -168,7 +180,8 @@ Expr withChecks(Expr checks, Expr value) {
 }
 
 Expr elementThrough(Context& context, const Array& view) {
-  const Expr source = fieldOf(context, *view.parent)->element;
+  Expr source = fieldOf(context, *view.parent)->element;
+  if (view.part != nullptr) source = Complex::of(source).*view.part;
   if (view.mask.isTrue()) return withChecks(view.checks, substituteAxes(source, view.indexes));
   // The mask must not reach the reads in the indexes, from which it is made.
   const Expr placeholder = symbol(Type::Bool, "mask");
@@ -190,6 +203,7 @@ Array flattened(const Array& view) {
     flat.checks = withChecks(inward(flat.parent->checks), flat.checks);
     flat.mask = flat.mask & inward(flat.parent->mask);
     flat.indexes = inward(flat.parent->indexes);
+    if (flat.parent->part != nullptr) flat.part = flat.parent->part;
   }
   return flat;
 }
@@ -200,6 +214,7 @@ void write(Context& context, const Array& target, Expr body, Write how) {
   }
   context.spend();
   const Array flat = flattened(target);
+  if (flat.part != nullptr) body = withOtherPart(context, flat, body, how);
   Storage& storage = *target.storage;
   const Field& old = *storage.read(context).as<Field>();
   const Expr taken = context.branchesSince(storage.birth);

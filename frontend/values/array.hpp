@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "frontend/values/context.hpp"
+#include "ir/complex.hpp"
 
 namespace gridfuse::frontend {
 
@@ -71,6 +72,8 @@ struct Array {
   Exprs indexes;
   Expr mask = boolean(true);
   Expr checks = boolean(true);
+  /// Of a view that shows one part of a complex parent.
+  Expr Complex::* part = nullptr;
 
   /// A view has one grid for each state of its storage, since `grad` goes by identity.
   mutable Value seen;

@@ -39,12 +39,9 @@ class Stacker {
       elements.push_back(
           cast(type, substituteAxes(elementThrough(context_, view), axes(array->rank(), depth))));
     }
-    if (inner.empty() &&
-        std::ranges::all_of(elements, [](Expr element) { return element.op() == Op::Const; })) {
-      std::vector<Bits> values;
-      for (const Expr element : elements) values.push_back(element->payload);
-      if (values.empty()) return *makeArray(context_, sizes, constant(type, 0));
-      return *arrayOf(fieldOf(makeTable(type, sizes, std::move(values), context_.location)));
+    if (elements.empty()) return *makeArray(context_, sizes, constant(type, 0));
+    if (const Field* table = inner.empty() ? tableOf(elements, sizes) : nullptr) {
+      return *arrayOf(table);
     }
     sizes.insert(sizes.end(), inner.begin(), inner.end());
     return *makeArray(context_, sizes, nest(elements, 0));
@@ -53,6 +50,24 @@ class Stacker {
  private:
   [[noreturn]] void refuseRagged() const {
     context_.fail({"cannot make one grid of items with different shapes"});
+  }
+
+  /// Null unless all the elements are constants. Complex ones have a table for each part.
+  [[nodiscard]] const Field* tableOf(const Exprs& elements, const Exprs& sizes) const {
+    const Type type = elements[0].type();
+    std::vector<Bits> real;
+    std::vector<Bits> imag;
+    for (const Expr element : elements) {
+      const Complex parts = Complex::of(element);
+      if (parts.real.op() != Op::Const || parts.imag.op() != Op::Const) return nullptr;
+      real.push_back(parts.real->payload);
+      imag.push_back(parts.imag->payload);
+    }
+    const auto table = [&](std::vector<Bits>& values) {
+      return fieldOf(makeTable(partOf(type), sizes, std::move(values), context_.location));
+    };
+    if (!isComplex(type)) return table(real);
+    return define(context_, sizes, Complex{table(real)->element, table(imag)->element}.joined());
   }
 
   void collect(Value value, std::size_t depth) {
@@ -96,8 +111,8 @@ class Stacker {
         grids = promote(grids, leaf.as<Array>()->type);
       }
     }
-    const bool floats = isFloat(numbers) || (isFloat(grids) && numbers != Type::Bool);
-    return promote(grids, floats ? context_.defaultFloat : numbers);
+    if (isInexact(grids) && isInteger(numbers)) numbers = Type::F64;
+    return promote(grids, gridType(context_, numbers));
   }
 
   [[nodiscard]] Expr nest(std::span<const Expr> elements, int depth) const {
@@ -199,10 +214,12 @@ Expr toNumber(Context& context, Value value) {
   Expr element = fieldOf(context, *array)->element;
   // A grid that was made of a number is still good as a size.
   if (element.op() == Op::Read && element->grid()->kind == GridKind::Map &&
-      element->grid()->rank() == 0 && !element->grid()->body->has(kRead) && !isFloat(array->type)) {
+      element->grid()->rank() == 0 && !element->grid()->body->has(kRead) &&
+      !isInexact(array->type)) {
     element = inlineRead(element);
   }
-  return cast(isFloat(array->type)     ? Type::F64
+  return cast(isComplex(array->type)   ? Type::C128
+              : isFloat(array->type)   ? Type::F64
               : isInteger(array->type) ? Type::I64
                                        : Type::Bool,
               element);
@@ -210,8 +227,9 @@ Expr toNumber(Context& context, Value value) {
 
 Expr toInteger(Context& context, Value value, std::string_view role) {
   const Expr number = toNumber(context, value);
-  if (number && isFloat(number.type())) {
-    context.refuse(fmt::format("{} must be an integer, not a float", role),
+  if (number && isInexact(number.type())) {
+    context.refuse(fmt::format("{} must be an integer, not {}", role,
+                               isComplex(number.type()) ? "a complex number" : "a float"),
                    "use // for a quotient, or int()");
   }
   if (!number)

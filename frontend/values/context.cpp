@@ -49,7 +49,7 @@ bool Context::isGuardable(Expr expr) const {
 }
 
 Expr Context::simplify(Expr expr) {
-  if (expr.op() == Op::Const || expr->has(kRead)) return expr;
+  if (expr.op() == Op::Const || expr->has(kRead) || isComplex(expr.type())) return expr;
   const auto [found, isNew] = simplified_.try_emplace(expr);
   if (isNew) found->second = graph.facts.simplify(expr);
   return found->second;
@@ -192,6 +192,7 @@ Expr Context::nonNegative(Expr size) {
 }
 
 Expr Context::fix(Expr number, std::string_view role) {
+  if (isComplex(number.type())) return eachPart(number, [&](Expr part) { return fix(part, role); });
   const Expr simple = simplify(number);
   if (simple.op() == Op::Const) return simple;
   if (!isGuardable(simple)) {

@@ -70,7 +70,7 @@ Expr formulaOf(Expr element, int budget = 12) {
   Rewriter inliner(
       [&](Expr node) {
         const bool isMap = node.op() == Op::Read && node->grid()->kind == GridKind::Map;
-        return isMap && !isFloat(node.type()) ? formulaOf(inlineRead(node), budget - 1) : node;
+        return isMap && !isInexact(node.type()) ? formulaOf(inlineRead(node), budget - 1) : node;
       },
       kRead);
   const Expr inlined = inliner(element);
@@ -145,7 +145,7 @@ class SubscriptReader {
       }
       return {.integer = toInteger(context_, value, "an index")};
     }
-    if (isFloat(array->type)) {
+    if (isInexact(array->type)) {
       context_.refuse(fmt::format("a grid of {} cannot be an index", nameOf(array->type)),
                       "convert it with astype(int)");
     }

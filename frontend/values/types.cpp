@@ -9,7 +9,7 @@
 namespace gridfuse::frontend {
 namespace {
 
-int kindOf(Type type) { return isFloat(type) ? 2 : isInteger(type) ? 1 : 0; }
+int kindOf(Type type) { return isComplex(type) ? 3 : isFloat(type) ? 2 : isInteger(type) ? 1 : 0; }
 
 /// The narrowest float type that NumPy takes to hold every value of `type`.
 Type floatHolding(Type type) {
@@ -31,6 +31,7 @@ Value typeValue(Type type) {
 Type promote(Type a, Type b) {
   if (a > b) std::swap(a, b);
   if (a == b || a == Type::Bool) return b;
+  if (isComplex(b)) return complexOf(promote(partOf(a), partOf(b)));
   if (isFloat(b)) {
     if (isFloat(a)) return isHalf(b) ? Type::F32 : b;
     return bytesOf(a) == 1 ? b : std::max(b, floatHolding(a));
@@ -49,7 +50,7 @@ Type promote(const Context& context, std::span<const OperandType> operands) {
   // Floats first, since NumPy pairs each integer with the float and not with another integer.
   for (const bool floats : {true, false}) {
     for (const OperandType& operand : operands) {
-      if (isFloat(operand.type) != floats) continue;
+      if (isInexact(operand.type) != floats) continue;
       if (operand.weak) {
         weak = std::max(weak, operand.type);
       } else {
@@ -59,17 +60,18 @@ Type promote(const Context& context, std::span<const OperandType> operands) {
   }
   if (!strong) return weak;
   if (kindOf(weak) <= kindOf(*strong)) return *strong;
+  if (isComplex(weak)) return complexOf(quotientType(context, *strong));
   return isFloat(weak) ? quotientType(context, *strong) : weak;
 }
 
 Type quotientType(const Context& context, Type type) {
-  if (isFloat(type)) return type;
+  if (isInexact(type)) return type;
   return bytesOf(type) <= 2 ? context.defaultFloat : Type::F64;
 }
 
 Type floatType(const Context& context, std::span<const OperandType> operands) {
   const Type common = promote(context, operands);
-  if (isFloat(common)) return common;
+  if (isInexact(common)) return common;
   if (std::ranges::all_of(operands, &OperandType::weak)) return Type::F64;
   Type widest = context.defaultFloat == Type::F32 ? Type::F32 : Type::F16;
   for (const OperandType& operand : operands) {
@@ -79,6 +81,7 @@ Type floatType(const Context& context, std::span<const OperandType> operands) {
 }
 
 Type gridType(const Context& context, Type number) {
+  if (isComplex(number)) return complexOf(context.defaultFloat);
   return isFloat(number) ? context.defaultFloat : number;
 }
 
@@ -87,6 +90,10 @@ bool castsWithinKind(Type from, Type to) {
 }
 
 Expr convertNumber(Context& context, Expr number, Type type) {
+  if (isComplex(number.type()) && !isComplex(type) && type != Type::Bool) {
+    context.refuse(fmt::format("a complex number cannot be converted to {}", nameOf(type)),
+                   "take its .real or its abs(), or make the grid complex");
+  }
   if (!isInteger(number.type()) || !isInteger(type) || number.type() == type) {
     return cast(type, number);
   }

@@ -14,7 +14,7 @@ class Value {
  public:
   /// The value of a variable that has not been assigned.
   Value() = default;
-  /// A Python number: a bool, an i64 or an f64. Only a literal can be a u64.
+  /// A Python number: a bool, an i64, an f64 or a c128. Only a literal can be a u64.
   Value(Expr number) : kind_(&kNumber), object_(number.node()) {}  // NOLINT(*-explicit-*)
   template <class T>
   Value(const T* object) : kind_(&T::kDescription), object_(object) {}  // NOLINT(*-explicit-*)

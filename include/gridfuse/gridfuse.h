@@ -48,7 +48,9 @@ typedef enum gridfuse_type {
   GRIDFUSE_F16,
   GRIDFUSE_BF16,
   GRIDFUSE_F32,
-  GRIDFUSE_F64
+  GRIDFUSE_F64,
+  GRIDFUSE_C64, /* a pair of F32, the real part first, aligned as F32 is */
+  GRIDFUSE_C128
 } gridfuse_type;
 
 /* As in "f32"; NULL if there is no such type. */
@@ -87,7 +89,7 @@ typedef struct gridfuse_owner {
 /* An argument or a result. Fields that its kind does not use are ignored. */
 typedef struct gridfuse_value {
   gridfuse_kind kind;
-  gridfuse_type type; /* of an array's elements; BOOL, I64 or F64 for a number */
+  gridfuse_type type; /* of an array's elements; BOOL, I64, F64 or C128 for a number */
   int rank;
   unsigned flags;
   gridfuse_device device;
@@ -100,7 +102,7 @@ typedef struct gridfuse_value {
     const char* text; /* UTF-8 */
     const struct gridfuse_value* items;
   } as;
-  size_t count;          /* of items, or of bytes of text */
+  size_t count;          /* of items, or of bytes of text; see also gridfuse_complex */
   const char* keyword;   /* of an argument that is passed by name, else NULL */
   void* handle;          /* the caller's own, for gridfuse_callbacks.allocate_result to set */
   gridfuse_owner* owner; /* set in values that the library gives */
@@ -164,6 +166,14 @@ static inline gridfuse_value gridfuse_float(double number) {
   gridfuse_value value = gridfuse_int(0);
   value.type = GRIDFUSE_F64;
   value.as.real = number;
+  return value;
+}
+
+/* `count` holds the bits of the imaginary part. */
+static inline gridfuse_value gridfuse_complex(double real, double imaginary) {
+  gridfuse_value value = gridfuse_float(real);
+  value.type = GRIDFUSE_C128;
+  memcpy(&value.count, &imaginary, sizeof imaginary);
   return value;
 }
 

@@ -3,6 +3,7 @@
 #define GRIDFUSE_GRIDFUSE_HPP
 
 #include <array>
+#include <complex>
 #include <cstdint>
 #include <memory>
 #include <stdexcept>
@@ -31,8 +32,14 @@ inline void check(gridfuse_status status) {
 }
 
 template <class T>
+constexpr bool kIsComplex = std::is_same_v<std::remove_cv_t<T>, std::complex<float>> ||
+                            std::is_same_v<std::remove_cv_t<T>, std::complex<double>>;
+
+template <class T>
 constexpr gridfuse_type typeOf() {
-  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "not a type of array element");
+  static_assert(kIsComplex<T> || (std::is_arithmetic_v<T> && sizeof(T) <= 8),
+                "not a type of array element");
+  if (kIsComplex<T>) return sizeof(T) == 8 ? GRIDFUSE_C64 : GRIDFUSE_C128;
   if (std::is_same_v<std::remove_cv_t<T>, bool>) return GRIDFUSE_BOOL;
   if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? GRIDFUSE_F32 : GRIDFUSE_F64;
   const int wider = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
@@ -146,6 +153,8 @@ gridfuse_value argument(const T& value) {
     return gridfuse_int(static_cast<std::int64_t>(value));
   } else if constexpr (std::is_floating_point_v<T>) {
     return gridfuse_float(value);
+  } else if constexpr (kIsComplex<T>) {
+    return gridfuse_complex(value.real(), value.imag());
   } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
     const std::string_view text = value;
     gridfuse_value string = gridfuse_string("");

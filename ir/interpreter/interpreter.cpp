@@ -81,8 +81,8 @@ class Interpreter {
     }
     environment_.grids[argument.grid] = std::make_shared<Tensor>(tensor);
     Bits stride = 1;
-    for (std::size_t k = tensor.sizes.size(); k-- > 0;) {
-      environment_.symbols[argument.sizes.at(k)] = tensor.sizes[k];
+    for (std::size_t k = argument.sizes.size(); k-- > 0;) {
+      environment_.symbols[argument.sizes[k]] = tensor.sizes.at(k);
       if (k < argument.strides.size()) environment_.symbols[argument.strides[k]] = stride;
       stride *= tensor.sizes[k];
     }

@@ -38,7 +38,7 @@ class GraphPrinter {
         return fmt::format("{}: {}", write_(argument.number), nameOf(argument.number.type()));
       }
       return fmt::format("{}: {}[{}]", printName(argument.grid), nameOf(argument.grid->type),
-                         write_(argument.sizes));
+                         write_(argument.grid->sizes));
     });
     listing_.nest(fmt::format("def {}({}):", graph_.name, parameters), [&] {
       for (const Guard& guard : graph_.guards) addLine("assert " + write_(guard.holds));

@@ -289,6 +289,10 @@ void chooseLayouts(Program& program, const Graph& graph, Context& context) {
 
 Exprs stridesOf(const Argument& argument) {
   Exprs strides = argument.strides;
+  if (argument.holdsPairs()) {
+    for (Expr& stride : strides) stride = 2 * stride;
+    strides.emplace_back(1);
+  }
   Expr dense = 1;
   for (const int d : std::views::reverse(argument.layout.order)) {
     const Stride kind = argument.layout.strides[d];

@@ -89,15 +89,20 @@ Lowered planProgram(const Graph& graph, const Program& program,
   for (std::size_t k = 0; k < graph.results.size(); ++k) {
     const Grid grid = graph.results[k];
     PlanResult& result = plan.results.emplace_back();
-    result.type = grid->type;
+    const bool isPairs = graph.givesPairs(k);
+    result.type = isPairs ? complexOf(grid->type) : grid->type;
     result.address = writer.define(addresses.emplace_back(symbol(Type::I64, "result")));
     const Exprs strides = stridesIn(program, k);
     const Exprs otherwise = fallback ? stridesIn(*fallback, k) : strides;
-    for (int d = 0; d < grid->rank(); ++d) {
+    if (isPairs && (strides.back() != 1 || otherwise.back() != 1)) {
+      internalError("the parts of a complex result are not neighbours");
+    }
+    for (int d = 0; d < grid->rank() - (isPairs ? 1 : 0); ++d) {
       if (!context.knownAtCall(grid->sizes[d]))
         internalError("a result's size is not known at the call");
       result.sizes.push_back(writer(grid->sizes[d]));
-      result.strides.push_back(writer(select(context.pays, strides[d], otherwise[d])));
+      const Expr stride = select(context.pays, strides[d], otherwise[d]);
+      result.strides.push_back(writer(isPairs ? floorDiv(stride, 2) : stride));
     }
   }
 

@@ -10,12 +10,13 @@ TYPE_NAMES = {
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"c{bits}": f"complex{bits}" for bits in (64, 128)},
     "bf16": "bfloat16",
 }
 """What array libraries call each of the language's types."""
 
 _SHORT_NAMES = {name: short for short, name in TYPE_NAMES.items()}
-_NOT_ARRAYS = {type(None), bool, int, float, str}
+_NOT_ARRAYS = {type(None), bool, int, float, complex, str}
 
 
 class View(NamedTuple):

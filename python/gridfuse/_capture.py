@@ -226,9 +226,12 @@ class _Writer:
             return f"{_NUMPY}.{value.name}"
         if isinstance(value, float) and not math.isfinite(value):
             return f"{value}".replace("inf", f"{_MATH}.inf").replace("nan", f"{_MATH}.nan")
+        if isinstance(value, complex):
+            parts = ", ".join(self._expression(float(part)) for part in (value.real, value.imag))
+            return f"{_NUMPY}.complex({parts})"
         if value is None or value is ...:
             return "None" if value is None else "..."
-        for kind in (bool, int, float, complex, str):
+        for kind in (bool, int, float, str):
             if isinstance(value, kind):
                 return kind.__repr__(value)  # not a subclass's, such as an enumeration's
         if isinstance(value, tuple):
@@ -269,7 +272,9 @@ class _Writer:
 def _same(now: Any, before: Any) -> bool:
     if isinstance(now, list | tuple) and type(now) is type(before):
         return len(now) == len(before) and all(map(_same, now, before))
-    return now is before or (isinstance(now, int | float | str) and repr(now) == repr(before))
+    return now is before or (
+        isinstance(now, int | float | complex | str) and repr(now) == repr(before)
+    )
 
 
 def _is_namespace(value: object) -> bool:

@@ -59,8 +59,9 @@ def _plain_leaf(leaf: Any) -> object:
         return leaf
     if isinstance(leaf, str):
         return str.__str__(leaf)
-    if isinstance(leaf, (int, float)) and not is_numpy(leaf):
-        return int(leaf) if isinstance(leaf, int) else float(leaf)
+    for kind in (int, float, complex):
+        if isinstance(leaf, kind) and not is_numpy(leaf):
+            return kind(leaf)
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(leaf, (numpy.dtype, type)):
         name = numpy.dtype(leaf).name

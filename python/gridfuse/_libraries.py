@@ -160,6 +160,8 @@ class _CuPy(_DLPack):
             self.stream = self._cupy.cuda.get_current_stream().ptr
 
     def view(self, array: Any) -> View:
+        if any(n > 1 and step % array.itemsize for n, step in zip(array.shape, array.strides)):
+            raise CallError("an array's strides are not whole elements: pass a.copy()")
         strides = tuple(stride // array.itemsize for stride in array.strides)
         kind = short_type_name(array.dtype.name)
         return View(array.data.ptr, kind, array.shape, strides, array.device.id, array)
@@ -194,7 +196,7 @@ def _library_name(array: object) -> str:
         return type(array).__module__.partition(".")[0]
     raise CallError(
         f"an argument of type {type(array).__name__} is not supported: "
-        "pass arrays, real numbers, strings, None, and tuples and lists of them"
+        "pass arrays, numbers, strings, None, and tuples and lists of them"
     )
 
 

@@ -12,7 +12,13 @@ from ._errors import CallError
 
 
 def _needs_copy(value: object) -> bool:
-    return isinstance(value, numpy.ndarray) and not (value.dtype.isnative and value.flags.aligned)
+    if not isinstance(value, numpy.ndarray):
+        return False
+    # A complex array counts as aligned if its parts are.
+    uneven = value.dtype.kind == "c" and any(
+        n > 1 and step % value.itemsize for n, step in zip(value.shape, value.strides)
+    )
+    return uneven or not (value.dtype.isnative and value.flags.aligned)
 
 
 @functools.lru_cache(maxsize=64)  # NumPy spends microseconds on a type's name

@@ -12,7 +12,7 @@ from ._errors import CompileError
 
 
 def _is_scalar(value: object) -> bool:
-    return isinstance(value, numpy.integer | numpy.floating | numpy.bool_)
+    return isinstance(value, numpy.integer | numpy.inexact | numpy.bool_)
 
 
 def settle(call: Call, outline: Callable[[], Call]) -> Call:

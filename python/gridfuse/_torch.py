@@ -130,14 +130,18 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         context.call = call.with_arrays([...] * len(tensors))
         context.save_for_backward(*tensors)
         context.set_materialize_grads(False)
-        context.mark_non_differentiable(*(r for r in results if not r.is_floating_point()))
+        exact = [r for r in results if not (r.is_floating_point() or r.is_complex())]
+        context.mark_non_differentiable(*exact)
         return results
 
     @staticmethod
     def backward(context: Any, *seeds: Any) -> tuple[Any, ...]:
         call = context.call.with_arrays(context.saved_tensors)
         needed = context.needs_input_grad[1:]
-        seeds = tuple(None if s is None or s._is_zerotensor() else s.resolve_neg() for s in seeds)
+        seeds = tuple(
+            None if s is None or s._is_zerotensor() else s.resolve_neg().resolve_conj()
+            for s in seeds
+        )
         if all(seed is None for seed in seeds):
             return (None,) * (1 + len(needed))
         function = call.function._backward(tuple(i for i, flag in enumerate(needed) if flag))

@@ -109,6 +109,8 @@ bool Arguments::read(PyObject* object, gridfuse_value& value, int depth) {
     value = readInteger(object);
   } else if (PyFloat_CheckExact(object)) {
     value = gridfuse_float(PyFloat_AsDouble(object));
+  } else if (PyComplex_CheckExact(object)) {
+    value = gridfuse_complex(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object));
   } else if (PyUnicode_CheckExact(object)) {
     value = readString(object);
   } else if (object == Py_None) {

@@ -14,7 +14,7 @@ namespace gridfuse::python {
 /// Memory that lasts for one call.
 using Memory = std::pmr::polymorphic_allocator<>;
 
-inline constexpr int kTypeCount = GRIDFUSE_F64 + 1;
+inline constexpr int kTypeCount = GRIDFUSE_C128 + 1;
 
 /// A host result of this size or more takes one of the library's cached blocks, because malloc
 /// would map fresh pages for it, and each would fault.

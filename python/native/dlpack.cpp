@@ -15,12 +15,14 @@ std::optional<gridfuse_type> typeOf(DLDataType type) {
     int bits;
     gridfuse_type type;
   };
-  static constexpr Row kRows[] = {
-      {kDLFloat, 32, GRIDFUSE_F32},   {kDLFloat, 64, GRIDFUSE_F64}, {kDLFloat, 16, GRIDFUSE_F16},
-      {kDLBfloat, 16, GRIDFUSE_BF16}, {kDLInt, 64, GRIDFUSE_I64},   {kDLInt, 32, GRIDFUSE_I32},
-      {kDLInt, 16, GRIDFUSE_I16},     {kDLInt, 8, GRIDFUSE_I8},     {kDLUInt, 64, GRIDFUSE_U64},
-      {kDLUInt, 32, GRIDFUSE_U32},    {kDLUInt, 16, GRIDFUSE_U16},  {kDLUInt, 8, GRIDFUSE_U8},
-      {kDLBool, 8, GRIDFUSE_BOOL}};
+  static constexpr Row kRows[] = {{kDLFloat, 32, GRIDFUSE_F32},    {kDLFloat, 64, GRIDFUSE_F64},
+                                  {kDLFloat, 16, GRIDFUSE_F16},    {kDLBfloat, 16, GRIDFUSE_BF16},
+                                  {kDLInt, 64, GRIDFUSE_I64},      {kDLInt, 32, GRIDFUSE_I32},
+                                  {kDLInt, 16, GRIDFUSE_I16},      {kDLInt, 8, GRIDFUSE_I8},
+                                  {kDLUInt, 64, GRIDFUSE_U64},     {kDLUInt, 32, GRIDFUSE_U32},
+                                  {kDLUInt, 16, GRIDFUSE_U16},     {kDLUInt, 8, GRIDFUSE_U8},
+                                  {kDLBool, 8, GRIDFUSE_BOOL},     {kDLComplex, 64, GRIDFUSE_C64},
+                                  {kDLComplex, 128, GRIDFUSE_C128}};
   for (const Row& row : kRows) {
     if (type.code == row.code && type.bits == row.bits && type.lanes == 1) return row.type;
   }

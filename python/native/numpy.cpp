@@ -43,9 +43,10 @@ constexpr int kSetBase = 282;
 
 /// NumPy's type numbers on a system whose `long` has 64 bits; it has two for each such integer.
 constexpr std::pair<int, gridfuse_type> kNumbers[] = {
-    {11, GRIDFUSE_F32}, {12, GRIDFUSE_F64}, {7, GRIDFUSE_I64}, {5, GRIDFUSE_I32}, {2, GRIDFUSE_U8},
-    {0, GRIDFUSE_BOOL}, {1, GRIDFUSE_I8},   {3, GRIDFUSE_I16}, {4, GRIDFUSE_U16}, {6, GRIDFUSE_U32},
-    {8, GRIDFUSE_U64},  {23, GRIDFUSE_F16}, {9, GRIDFUSE_I64}, {10, GRIDFUSE_U64}};
+    {11, GRIDFUSE_F32}, {12, GRIDFUSE_F64}, {7, GRIDFUSE_I64},  {5, GRIDFUSE_I32},
+    {2, GRIDFUSE_U8},   {0, GRIDFUSE_BOOL}, {1, GRIDFUSE_I8},   {3, GRIDFUSE_I16},
+    {4, GRIDFUSE_U16},  {6, GRIDFUSE_U32},  {8, GRIDFUSE_U64},  {23, GRIDFUSE_F16},
+    {9, GRIDFUSE_I64},  {10, GRIDFUSE_U64}, {14, GRIDFUSE_C64}, {15, GRIDFUSE_C128}};
 
 template <typename Signature>
 Signature* entry(void** table, int position) {
@@ -108,6 +109,8 @@ std::optional<gridfuse_value> NumPy::read(PyObject* object, Memory memory) {
   for (int axis = 0; axis < array.rank; ++axis) {
     shape[axis] = array.shape[axis];
     strides[axis] = array.byteStrides[axis] >> shift;
+    // A complex array counts as aligned if its parts are.
+    if (strides[axis] << shift != array.byteStrides[axis] && shape[axis] > 1) return std::nullopt;
   }
   gridfuse_value value =
       gridfuse_array(array.data, *type, array.rank, shape, strides, gridfuse_cpu());

@@ -20,6 +20,7 @@ Torch::Torch() {
   exchange_ = exchangeApiOf(tensorType_.get());
   requiresGrad_ = Object(PyUnicode_InternFromString("requires_grad"));
   isNegative_ = tensorType_.attribute("is_neg");
+  isConjugate_ = tensorType_.attribute("is_conj");
   isGradEnabled_ = torch.attribute("is_grad_enabled");
   if (PyObject_HasAttrString(torch.attribute("jit").get(), "trace") != 0) {
     isTracing_ = core_.attribute("_is_tracing");
@@ -37,8 +38,8 @@ Torch::Torch() {
   emptyOnCurrentGpu_ = guards.attribute("_empty_strided_cuda");
 
   constexpr std::array<const char*, kTypeCount> kNames = {
-      "bool",   "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
-      "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
+      "bool",   "int8",    "int16",    "int32",   "int64",   "uint8",     "uint16",    "uint32",
+      "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"};
   for (int type = 0; type < kTypeCount; ++type) types_[type] = torch.attribute(kNames[type]);
 }
 
@@ -61,6 +62,8 @@ std::optional<gridfuse_value> Torch::read(PyObject* tensor, Memory memory) const
   }
   if (isNegative_(tensor).get() == Py_True) return std::nullopt;
   auto array = view(tensor, memory);
+  if (array && array->type >= GRIDFUSE_C64 && isConjugate_(tensor).get() == Py_True)
+    return std::nullopt;
   // Autograd's zero tensors, and freed storage, have sizes but no memory.
   if (array && array->data == nullptr && bytesOf(*array) != 0) return std::nullopt;
   return array;

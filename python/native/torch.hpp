@@ -37,7 +37,8 @@ class Torch {
   static inline Torch* instance_ = nullptr;
   const ExchangeApi* exchange_ = nullptr;
   Object core_, tensorType_, parameterType_;
-  Object requiresGrad_, isNegative_, isGradEnabled_, isTracing_, forwardMode_, currentLevel_;
+  Object requiresGrad_, isNegative_, isConjugate_, isGradEnabled_, isTracing_, forwardMode_,
+      currentLevel_;
   Object toCapsule_, fromCapsule_, incrementVersion_;
   Object emptyOnHost_, emptyOnCurrentGpu_;
   std::array<Object, kTypeCount> types_;

@@ -14,6 +14,7 @@ namespace {
 DLDataType dataTypeOf(Type type) {
   const std::uint8_t code = type == Type::Bool   ? kDLBool
                             : type == Type::BF16 ? kDLBfloat
+                            : isComplex(type)    ? kDLComplex
                             : isFloat(type)      ? kDLFloat
                             : isSigned(type)     ? kDLInt
                                                  : kDLUInt;

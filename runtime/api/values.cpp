@@ -31,7 +31,8 @@ gf::Value cloneValue(const gridfuse_value& value, gridfuse_device device, gridfu
   if (value.kind == GRIDFUSE_ARRAY) return cloneArray(withData(value, workspace), device, stream);
   if (value.kind == GRIDFUSE_STRING) return makeString({value.as.text, value.count});
   if (!isSequence(value)) {
-    return gf::Value(gridfuse_value{.kind = value.kind, .type = value.type, .as = value.as});
+    return gf::Value(gridfuse_value{
+        .kind = value.kind, .type = value.type, .as = value.as, .count = value.count});
   }
   checkItems(value.as.items, value.count, depth);
   // The items' keywords are kept in one string, which the sequence owns as a hidden last item.

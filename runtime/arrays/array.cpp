@@ -7,7 +7,7 @@
 
 namespace gridfuse {
 
-static_assert(static_cast<int>(Type::F64) == GRIDFUSE_F64 && kTypeCount == GRIDFUSE_F64 + 1);
+static_assert(static_cast<int>(Type::C128) == GRIDFUSE_C128 && kTypeCount == GRIDFUSE_C128 + 1);
 static_assert(kMaxRank == GRIDFUSE_MAX_RANK);
 
 namespace {

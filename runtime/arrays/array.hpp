@@ -70,7 +70,7 @@ struct Array {
 
   [[nodiscard]] Sizes shape() const { return {sizes, static_cast<std::size_t>(rank)}; }
   [[nodiscard]] std::int64_t spanBytes() const { return high - low; }
-  [[nodiscard]] bool isAligned() const { return (address & (bytesOf(type) - 1)) == 0; }
+  [[nodiscard]] bool isAligned() const { return (address & (bytesOf(partOf(type)) - 1)) == 0; }
   /// Whether its elements fill their span, perhaps reversed, permuted or broadcast.
   [[nodiscard]] bool isCompact() const;
   /// On the axes where they matter. The shapes are equal.

@@ -18,6 +18,12 @@ using cuda::driver;
 StridedCopy loopsOf(const Array& to, const Array& from) {
   const int bytes = bytesOf(to.type);
   StridedCopy copy{to.address, from.address, to.count, bytes, 0, {}};
+  // A GPU cannot move a whole element that is aligned only as its parts are.
+  if (isComplex(to.type) && isGpu(to.device)) {
+    copy.count *= 2;
+    copy.elementBytes /= 2;
+    copy.loops[copy.rank++] = {2, copy.elementBytes, copy.elementBytes};
+  }
   const Layout layout = Layout::of(to.shape(), {to.strides, to.shape().size()});
   for (const int axis : std::views::reverse(layout.order)) {
     if (to.sizes[axis] == 1) continue;
@@ -55,7 +61,8 @@ void copyOnHost(const StridedCopy& copy) {
   const auto run = copy.elementBytes == 1   ? copyLoops<1>
                    : copy.elementBytes == 2 ? copyLoops<2>
                    : copy.elementBytes == 4 ? copyLoops<4>
-                                            : copyLoops<8>;
+                   : copy.elementBytes == 8 ? copyLoops<8>
+                                            : copyLoops<16>;
   run(copy.loops.data(), copy.rank, pointerTo<char>(copy.to), pointerTo<char>(copy.from));
 }
 
@@ -67,7 +74,7 @@ void copySpan(const Array& to, const Array& from, cuda::Stream stream) {
     return check(driver().copy(target, source, bytes, stream), "copy GPU memory");
   }
   if (isGpu(to.device) && to.count == 1 && bytes >= 4) {
-    std::array<std::uint32_t, 2> words{};
+    std::array<std::uint32_t, 4> words{};
     std::memcpy(words.data(), pointerTo(source), bytes);
     return writeWords(target, std::span(words).first(bytes / 4), stream);
   }

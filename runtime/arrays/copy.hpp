@@ -11,7 +11,7 @@ struct StridedCopy {
   };
   Bits to, from;
   std::int64_t count, elementBytes, rank;
-  std::array<Loop, kMaxRank> loops;  ///< the innermost first
+  std::array<Loop, kMaxRank + 1> loops;  ///< the innermost first; one may be over complex parts
 };
 
 /// The arrays have one type and shape, and do not overlap. Waits unless both are on a GPU, or one

@@ -31,7 +31,11 @@ Signature specsOf(Values values, const Leaf*& leaf) {
       spec.exampleStrides.assign(array.strides, array.strides + array.rank);
     } else if (spec.kind == ValueKind::Number) {
       spec.type = static_cast<Type>(value.type);
-      spec.exampleValue = leaf++->number();
+      if (!isComplex(spec.type)) spec.exampleValue = leaf++->number();
+      while (isComplex(spec.type) && spec.items.size() < 2) {
+        spec.items.push_back(
+            {.kind = spec.kind, .type = Type::F64, .exampleValue = leaf++->number()});
+      }
     } else if (spec.kind == ValueKind::String) {
       spec.text = textOf(value);
     } else if (isSequence(value)) {
@@ -53,7 +57,8 @@ bool matchItems(const Signature& specs, Values values, const Leaf*& leaf) {
       if (spec.type != array.type || std::ssize(spec.layout.order) != array.rank) return false;
       if (WithStrides && !spec.layout.matches(array.sizes, array.strides)) return false;
     } else if (spec.kind == ValueKind::Number) {
-      if (spec.type != static_cast<Type>(leaf++->value->type)) return false;
+      if (spec.type != static_cast<Type>(value.type)) return false;
+      leaf += isComplex(spec.type) ? 2 : 1;
     } else if (spec.kind == ValueKind::String) {
       if (spec.text != textOf(value)) return false;
     } else if (isSequence(value)) {
@@ -81,6 +86,7 @@ std::string printSpec(const ArgumentSpec& spec) {
       return fmt::format("{}[{}]", nameOf(spec.type), axes);
     }
     case ValueKind::Number:
+      if (isComplex(spec.type)) return "complex";
       return spec.type == Type::Bool ? "bool" : spec.type == Type::I64 ? "int" : "float";
     case ValueKind::Tuple: return printSignature(spec.items);
     case ValueKind::List: {
@@ -108,10 +114,12 @@ void Arguments::flatten(Values values, int depth, Workspace& workspace) {
     if (value.kind == GRIDFUSE_ARRAY) {
       leaves_.push_back({&value, Array::of(value, workspace)});
     } else if (value.kind == GRIDFUSE_NUMBER) {
-      if (value.type != GRIDFUSE_I64 && value.type != GRIDFUSE_F64 && value.type != GRIDFUSE_BOOL) {
-        reject(ErrorKind::Call, "a number must be a bool, an i64 or an f64");
+      if (value.type != GRIDFUSE_I64 && value.type != GRIDFUSE_F64 && value.type != GRIDFUSE_BOOL &&
+          value.type != GRIDFUSE_C128) {
+        reject(ErrorKind::Call, "a number must be a bool, an i64, an f64 or a c128");
       }
       leaves_.push_back({&value, {}});
+      if (value.type == GRIDFUSE_C128) leaves_.push_back({&value, {}, true});
     } else if (isSequence(value)) {
       flatten(itemsOf(value), depth + 1, workspace);
     } else if (value.kind == GRIDFUSE_STRING) {

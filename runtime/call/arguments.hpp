@@ -18,9 +18,11 @@ class Arguments {
   struct Leaf {
     const gridfuse_value* value;
     Array array;  ///< of an array: the caller's, or a copy that kernels use in its place
+    bool isImaginary = false;  ///< a complex number is two leaves, of which this is the second
 
     [[nodiscard]] bool isArray() const { return value->kind == GRIDFUSE_ARRAY; }
     [[nodiscard]] Bits number() const {
+      if (isImaginary) return value->count;
       const auto bits = static_cast<Bits>(value->as.integer);
       return value->type == GRIDFUSE_BOOL ? Bits{bits != 0} : bits;
     }

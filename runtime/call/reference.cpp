@@ -7,24 +7,30 @@
 namespace gridfuse {
 namespace {
 
-/// In row-major order.
+int partsIn(Type type) { return isComplex(type) ? 2 : 1; }
+
+/// In row-major order, with each part of a complex element counted.
 void* elementOf(const Array& array, std::int64_t position) {
+  const std::int64_t part = position % partsIn(array.type);
+  position /= partsIn(array.type);
   std::int64_t offset = 0;
   for (int axis = array.rank - 1; axis >= 0; --axis) {
     offset += position % array.sizes[axis] * array.strides[axis];
     position /= array.sizes[axis];
   }
-  return pointerTo(array.address + offset * bytesOf(array.type));
+  return pointerTo(array.address + offset * bytesOf(array.type) +
+                   part * bytesOf(partOf(array.type)));
 }
 
 Tensor tensorOf(const Arguments::Leaf& leaf) {
-  if (!leaf.isArray()) return {static_cast<Type>(leaf.value->type), {}, {leaf.number()}};
+  if (!leaf.isArray()) return {partOf(static_cast<Type>(leaf.value->type)), {}, {leaf.number()}};
   const Array& array = leaf.array;
-  Tensor tensor{array.type, {array.sizes, array.sizes + array.rank}};
+  Tensor tensor{partOf(array.type), {array.sizes, array.sizes + array.rank}};
+  if (isComplex(array.type)) tensor.sizes.push_back(2);
   if (std::cmp_greater(array.count, tensor.values.max_size())) throw std::bad_alloc();
   tensor.values.reserve(array.count);
-  for (std::int64_t k = 0; k < array.count; ++k) {
-    tensor.values.push_back(Scalar::load(array.type, elementOf(array, k)).bits);
+  for (std::int64_t k = 0; k < array.count * partsIn(array.type); ++k) {
+    tensor.values.push_back(Scalar::load(tensor.type, elementOf(array, k)).bits);
   }
   return tensor;
 }
@@ -71,9 +77,10 @@ void ReferenceCall::write(const Arguments& arguments) const {
   }
   for (std::size_t k = 0; k < results_.size(); ++k) {
     Bits address = plan_.registers[plan_.results[k].address];
+    const Type type = partOf(results_[k].type);
     for (const Bits value : results_[k].values) {
-      Scalar{results_[k].type, value}.store(pointerTo(address));
-      address += bytesOf(results_[k].type);
+      Scalar{type, value}.store(pointerTo(address));
+      address += bytesOf(type);
     }
   }
 }

@@ -10,13 +10,13 @@ namespace {
 
 constexpr int kLanes = 256;
 
-static_assert(sizeof(StridedCopy) == 808);
+static_assert(sizeof(StridedCopy) == 832);
 constexpr const char* kPtx = R"(
 .version 6.3
 .target sm_75
 .address_size 64
 
-.visible .entry gridfuse_strided_copy(.param .align 8 .b8 copy[808]) {
+.visible .entry gridfuse_strided_copy(.param .align 8 .b8 copy[832]) {
   .reg .pred %done, %is;
   .reg .b32 %block, %blocks, %lanes, %lane, %word;
   .reg .b64 %point, %step, %count, %bytes, %rank, %to, %from, %axis, %left, %rest, %next;

@@ -23,7 +23,8 @@ const Machine* bestMachine(const Package& package, const Machine& machine) {
 }
 
 std::ptrdiff_t leafCount(const ArgumentSpec& spec) {
-  std::ptrdiff_t count = spec.kind == ValueKind::Array || spec.kind == ValueKind::Number ? 1 : 0;
+  const bool isNumeric = spec.kind == ValueKind::Array || spec.kind == ValueKind::Number;
+  std::ptrdiff_t count = isNumeric && spec.items.empty() ? 1 : 0;
   for (const ArgumentSpec& item : spec.items) count += leafCount(item);
   return count;
 }

@@ -6,6 +6,13 @@ SHAPES = [(), (1,), (7,), (40,), (3, 19), (2, 2, 2, 11), (1001,), (7, 200), (11,
 
 
 def samples(code):
+    if code[0] == "c":
+        for real in map(np.asarray, samples("f")):
+            z = real.astype(complex)
+            z.imag = -np.flip(real)
+            yield z
+        yield from (2j, -2j, 1 - 0j, complex(0, -0.0))
+        return
     for shape in SHAPES:
         if code == "?":
             yield CHANCE.random(shape) < 0.9
@@ -22,7 +29,7 @@ def samples(code):
         yield from (np.nan, -np.inf, -0.0, 1e-4, 1000, 1e6, 1e16, 0.1)
 
 
-@pytest.mark.parametrize("code", ["?", "i1", "u2", "i8", "u8", "f2", "f4", "f8"])
+@pytest.mark.parametrize("code", ["?", "i1", "u2", "i8", "u8", "f2", "f4", "f8", "c8", "c16"])
 def test_results_print_as_numpy_prints_them(cli, code):
     with np.errstate(over="ignore"):
         arrays = {f"a{i}": np.array(a).astype(code, order="F") for i, a in enumerate(samples(code))}

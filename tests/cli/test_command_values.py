@@ -20,7 +20,15 @@ def passing(cli):
     [
         *("3", "-0.0", "1e-3", "True", "1_000", "0x1F", "-9223372036854775808", ".5", "+2."),
         *("[1, 2]", "[1,0,0,0.5]", "[[1,2],[3,4],]", "[True,False]", "[True,2]", "[]", "[[],[]]"),
-        *("[18446744073709551615]", "[(1,2),(3,4)]"),
+        *(
+            "[18446744073709551615]",
+            "[(1,2),(3,4)]",
+            "2j",
+            "-2J",
+            "1e-3-1e+3j",
+            "(1 + .5j)",
+            "[1,2j]",
+        ),
     ],
 )
 def test_literals_are_what_numpy_makes_of_them(passing, text):
@@ -40,6 +48,9 @@ def test_literals_are_what_numpy_makes_of_them(passing, text):
         ("x: f32[1, 1, N]", "[1,2]", np.array([[[1, 2]]], "f4")),
         ("x: int", "1e3", np.array(1000)),
         ("x: float", "2", np.array(2.0)),
+        ("x: complex", "2", np.array(2 + 0j)),
+        ("x: c64[N]", "[1,0.1j]", np.array([1, 0.1j], "c8")),
+        ("x: f32[N]", "[1+0j]", np.array([1], "f4")),
     ],
 )
 def test_conversion_to_the_annotation(passing, parameter, text, expected):
@@ -58,6 +69,7 @@ def test_conversion_to_the_annotation(passing, parameter, text, expected):
         ("x: f32[N]", "[1e300]", "f32 cannot hold the value 1e+300"),
         ("x: f32[N]", "[16777217]", "f32 cannot hold the value 16777217"),
         ("x", "[[1,2],[3]]", "differ in length"),
+        ("x: float", "1-2j", "f64 cannot hold the value 1-2j"),
         ("x", "[1,[2]]", "differ in length"),
     ],
 )
@@ -72,12 +84,16 @@ def test_files_are_converted_too(passing):
     assert_array_equal(passing("x: f32[1, H, W]", "x.npy"), array[None].astype("f4"), strict=True)
     assert "i32 cannot hold the value 0.1" in passing("x: i32[H, W]", "x.npy", status=1)
     assert "error: " in passing("x: f32[B, H, W]", "x.npy", status=1)
+    np.save("z.npy", array * 1j)
+    assert_array_equal(passing("x: c64[H, W]", "z.npy"), array.astype("f4") * 1j, strict=True)
+    assert_array_equal(passing("x: c128[H, W]", "x.npy"), array + 0j, strict=True)
     np.save("x.npy", np.int16(7))
     assert_array_equal(passing("x: int", "x.npy"), np.array(7), strict=True)
 
 
 @pytest.mark.parametrize(
-    "text", ["", "false", "[1,2", "1 2", "'a", "--1", "1j", "{}", "f32[2]", "9" * 30, "[" * 999]
+    "text",
+    ["", "false", "[1,2", "1 2", "'a", "--1", "1+2", "1j+1", "{}", "f32[2]", "9" * 30, "[" * 999],
 )
 def test_malformed_values(passing, text):
     assert passing("x", text, status=2).startswith("error: in x=")

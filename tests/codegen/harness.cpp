@@ -185,7 +185,7 @@ std::string nameOfMachine(const testing::TestParamInfo<Machine>& info) {
 
 std::vector<Type> allTypes() {
   std::vector<Type> types;
-  for (int type = 0; type < kTypeCount; ++type) types.push_back(static_cast<Type>(type));
+  for (int type = 0; type < kRealTypeCount; ++type) types.push_back(static_cast<Type>(type));
   return types;
 }
 

@@ -52,12 +52,12 @@ TEST_P(Statements, AValueFromABranchIsComputedAgainAfterIt) {
 
 TEST_P(Statements, ParametersOfEveryTypeAndNumber) {
   for (const int count :
-       {kTypeCount, KernelCode::kMaxDirectParameters - 1, KernelCode::kMaxDirectParameters}) {
+       {kRealTypeCount, KernelCode::kMaxDirectParameters - 1, KernelCode::kMaxDirectParameters}) {
     TestKernel test(GetParam(), 1);
     const Buffer* result = test.array(Type::F64, Elements(count));
     Elements expected;
     for (int i = 0; i < count; ++i) {
-      const Scalar value = Scalar::ofInt(static_cast<Type>(i % kTypeCount), -i - 1);
+      const Scalar value = Scalar::ofInt(static_cast<Type>(i % kRealTypeCount), -i - 1);
       test.add(Store{at(result, i), cast(Type::F64, test.number(value))});
       expected.push_back(Scalar::ofFloat(Type::F64, value.asFloat()).bits);
     }

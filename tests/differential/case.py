@@ -71,6 +71,7 @@ class Case:
     # Pairs of a size, or of a number's name, and what takes its place in a call before the one that
     # is compared. The code that is compiled for that call must be right for this one, or not used.
     earlier: tuple = ()
+    is_complex: bool = False
 
     def settings(self):
         return {
@@ -82,9 +83,10 @@ class Case:
         lines = [statement.text for statement in self.statements]
         returned = list(self.results)
         if self.by:
-            lines.append("loss = " + " + ".join(f"sum(sin({name} + 1))" for name in returned))
+            real = "((1 - 0.5j) * {}).real".format if self.is_complex else str
+            lines.append("loss = " + " + ".join(f"sum(sin({real(v)} + 1))" for v in returned))
             # A loss that depends on none of them would be refused.
-            lines.append(f"loss = loss + sum({self.by[0]})")
+            lines.append(f"loss = loss + sum({real(self.by[0])})")
             returned = ["loss"]
             if with_gradients:
                 returned.append(f"*grad(loss, ({', '.join(self.by)},))")

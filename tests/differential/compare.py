@@ -34,6 +34,8 @@ def outcome(run, case):
 
 def distance(a, b):
     """0 for equal elements and for two NaNs; infinite where only one is finite."""
+    if a.dtype.kind == "c":
+        return np.maximum(distance(a.real, b.real), distance(a.imag, b.imag))
     a, b = a.astype(np.longdouble), b.astype(np.longdouble)
     with np.errstate(all="ignore"):
         gap = np.abs(a - b)
@@ -65,6 +67,11 @@ def compare_values(case, device):
     return None
 
 
+def direction(value, rng):
+    real, imag = rng.normal(size=(2, *value.shape))
+    return real + 1j * imag if np.iscomplexobj(value) else real
+
+
 def compare_gradients(case, device):
     """Along one random direction, by finite differences, unless the loss has a kink there."""
     text = case.text(with_gradients=False)
@@ -79,11 +86,11 @@ def compare_gradients(case, device):
         return float((forward(*arguments) if forward else reference.run(text, arguments))[0])
 
     rng = np.random.default_rng(0)
-    moves = {a.name: rng.normal(size=a.value.shape) for a in case.arguments if a.name in case.by}
+    moves = {a.name: direction(a.value, rng) for a in case.arguments if a.name in case.by}
     loss, *gradients = run_on(device, case.text(), case.fresh_arguments(), case)
     losses = np.array([loss_at(k * STEP) for k in range(-2, 3)])
     slopes = np.diff(losses) / STEP
-    products = [gradient * moves[name] for name, gradient in zip(case.by, gradients, strict=True)]
+    products = [(g * np.conj(moves[v])).real for v, g in zip(case.by, gradients, strict=True)]
     tolerance = 1e-6 * (1 + abs(losses[2]) / 100 + sum(np.nansum(np.abs(x)) for x in products))
     if not np.abs(np.diff(slopes, 2)).max() < tolerance / 4:
         return None

@@ -27,7 +27,7 @@ def is_tame(value, most_elements):
     if value.size > most_elements or value.ndim > 5:
         return False
     limit = 30 if value.dtype == np.float16 else 1e6
-    return kind_of(value) != "f" or reference.magnitude(value) < limit
+    return kind_of(value) not in "fc" or reference.magnitude(value) < limit
 
 
 class Builder:
@@ -37,7 +37,9 @@ class Builder:
         self.random = random.Random(seed)
         self.rng = np.random.default_rng(seed)
         self.differentiates = self.chance(0.3)
-        self.is_extreme = not self.differentiates and self.chance(0.2)
+        self.is_complex = self.chance(0.15)
+        # Which parts of a complex result an infinity makes NaN is not fixed.
+        self.is_extreme = not (self.differentiates or self.is_complex) and self.chance(0.2)
         self.arguments = [Argument("n", self.between(0, 5)), Argument("s", self.rng.normal())]
         self.grids = {}
 
@@ -56,6 +58,12 @@ class Builder:
     def dtype(self):
         dtype = np.dtype(self.choice(*DTYPES))
         return np.dtype("float64") if self.differentiates and kind_of(dtype) == "f" else dtype
+
+    def argument_dtype(self, is_first=False):
+        dtype = np.dtype("float64") if is_first and self.differentiates else self.dtype()
+        if not self.is_complex or self.chance(0.3):
+            return dtype
+        return np.dtype("complex64" if dtype.itemsize < 8 and not self.differentiates else complex)
 
     def value(self, name):
         return self.grids[name]
@@ -79,6 +87,8 @@ class Builder:
         return self.random.choices(names, [1.6**k for k in range(len(names))])[0]
 
     def elements(self, shape, dtype):
+        if dtype.kind == "c":
+            return (self.rng.normal(size=(*shape, 2)) @ [1, 1j]).astype(dtype)
         if kind_of(dtype) == "f":
             values = self.rng.normal(size=shape)
             extremes = self.rng.choice(SPECIAL_FLOATS, shape)
@@ -116,18 +126,18 @@ class Builder:
             shape = [self.choice(*SIZES) for _ in range(self.choice(1, 2, 2, 2, 3, 3, 4))]
             if self.least_elements <= np.prod(np.maximum(shape, 1)) <= self.most_elements // 2:
                 break
-        self.argument(tuple(shape), np.dtype("float64") if self.differentiates else self.dtype())
+        self.argument(tuple(shape), self.argument_dtype(is_first=True))
         for _ in range(self.between(0, 3)):
             other = [1 if self.chance(0.15) else size for size in shape]
             other = self.choice(other, other, other[self.between(0, len(other)) :], other[::-1])
             same = self.chance(0.5)
-            self.argument(tuple(other), self.grids["a0"].dtype if same else self.dtype())
+            self.argument(tuple(other), self.grids["a0"].dtype if same else self.argument_dtype())
 
     def suits(self, value):
         if not is_tame(value, self.most_elements) or (value.size == 0 and self.chance(0.8)):
             return False
-        if self.differentiates and kind_of(value) == "f":
-            return value.dtype == np.float64 and np.isfinite(value).all()
+        if self.differentiates and kind_of(value) in "fc":
+            return value.real.dtype == np.float64 and np.isfinite(value).all()
         return True
 
     def try_statement(self, make, target):
@@ -163,6 +173,7 @@ class Builder:
         self.add_arrays()
         body = self.assignment_into_argument()
         makers = kinds.KINDS + [kinds.inner_gradient] * (2 * self.differentiates)
+        makers += kinds.COMPLEX_KINDS * (4 * self.is_complex)
         wanted = self.between(1, 9)
         while len(body) < wanted:
             if statement := self.try_statement(self.choice(*makers), f"v{len(body)}"):
@@ -175,12 +186,21 @@ class Builder:
         ]
         by = ()
         if self.differentiates:
-            by = tuple(a.name for a in self.arguments[2:] if kind_of(a.value) == "f")
-            results = [name for name in results if self.kind(name) == "f"] or ["a0"]
+            by = tuple(a.name for a in self.arguments[2:] if kind_of(a.value) in "fc")
+            results = [name for name in results if self.kind(name) in "fc"] or ["a0"]
         seed = self.between(1, 10**6) if self.chance(0.6) else 0
         arch = self.choice("", "", "", "", "x86-64-v3", "x86-64-v3", "x86-64")
         earlier = self.changes() if self.chance(0.3) else ()
-        return Case(tuple(self.arguments), tuple(body), tuple(results), by, seed, arch, earlier)
+        return Case(
+            tuple(self.arguments),
+            tuple(body),
+            tuple(results),
+            by,
+            seed,
+            arch,
+            earlier,
+            self.is_complex,
+        )
 
 
 def generate(seed, least_elements=0):

@@ -88,6 +88,10 @@ class Rounding:
 
     def blur(self, result, scale):
         """Moves each finite element by a few roundings of `scale`, and picks the sign of zeros."""
+        if is_array(result) and kind_of(result) == "c":
+            moved = np.array(result)
+            moved.real, moved.imag = self.blur(result.real, scale), self.blur(result.imag, scale)
+            return moved[()]
         if not is_array(result) or kind_of(result) != "f":
             return result
         error = self.rng.choice([-1, 1], result.shape) * self.rng.uniform(0.5, 1, result.shape)
@@ -103,6 +107,11 @@ class Rounding:
             return self.blur(result, ulps * np.abs(result, dtype=float))
 
         return blurred
+
+    def of_complex(self, function):
+        """For a function that is exact on real values."""
+        blurred = self.relative(function)
+        return lambda *x: (blurred if any(map(np.iscomplexobj, x)) else function)(*x)
 
     def summing(self, function):
         """For a function that is linear in each operand, so that the terms' sizes set its error."""
@@ -160,6 +169,8 @@ def noisy_scope(rng):
     scope, rounding = dict(exact_scope()), Rounding(rng)
     for name in MATHS:
         scope[name] = rounding.relative(scope[name])
+    for name in ("multiply", "divide", "sqrt", "abs", "angle"):
+        scope[name] = rounding.of_complex(scope[name])
     for name in (*CHOICES, *MAX_POOLS):
         scope[name] = rounding.relative(scope[name], ulps=0)
     for name in ("maximum", "minimum"):

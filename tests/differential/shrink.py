@@ -28,7 +28,7 @@ def with_statement_as_argument(case, position):
         case,
         arguments=(*(a for a in case.arguments if a.name != target), Argument(target, value)),
         statements=case.statements[:position] + case.statements[position + 1 :],
-        by=(*case.by, target) if case.by and reference.kind_of(value) == "f" else case.by,
+        by=(*case.by, target) if case.by and reference.kind_of(value) in "fc" else case.by,
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 CUBE = np.arange(24).reshape(2, 3, 4)
 
 
@@ -25,9 +25,10 @@ def test_public_files(read, convert, shared_data):
 
 @pytest.mark.parametrize("code", TYPES)
 def test_every_type_in_both_orders_of_bytes_and_axes(read, code):
+    values = CUBE * (1 - 2j) if code[0] == "c" else CUBE
     for byte_order, axis_order in ("<C", ">F"):
-        np.save("in.npy", CUBE.astype(byte_order + code, order=axis_order))
-        assert_array_equal(read("in.npy"), CUBE.astype(code), strict=True)
+        np.save("in.npy", values.astype(byte_order + code, order=axis_order))
+        assert_array_equal(read("in.npy"), values.astype(code), strict=True)
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (1,), (1,) * 32])
@@ -51,7 +52,7 @@ def test_any_byte_but_zero_is_true(read):
 @pytest.mark.parametrize(
     ("array", "cause"),
     [
-        (np.zeros(2, "c8"), "'<c8'"),
+        (np.zeros(2, "c32"), "'<c32'"),
         (np.array(["text"]), "'<U4'"),
         (np.zeros(2, [("x", "f4"), ("y", "f4")]), "named fields"),
         (np.array([None]), "pickled"),

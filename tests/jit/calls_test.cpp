@@ -20,6 +20,16 @@ class Calls : public Jit, public testing::WithParamInterface<const char*> {
 INSTANTIATE_TEST_SUITE_P(On, Calls, testing::Values("interpreter", "cpu", "cuda"),
                          [](const auto& info) { return info.param; });
 
+TEST_P(Calls, ComplexValuesNeedOnlyTheAlignmentOfTheirParts) {
+  using Pair = std::complex<float>;
+  alignas(8) float parts[] = {0, 1, 2, 9, 9, 3, 4};
+  const gf::View everyOther(reinterpret_cast<Pair*>(&parts[1]), {2}, {2});
+  const gf::Function function = compile("def f(z, c, n):\n    z *= c\n    return z[::-1] + n");
+  const gf::Value turn = gf::clone(std::complex<double>(0, 1), gridfuse_cpu());
+  EXPECT_EQ(function(everyOther, turn, 10).toVector<Pair>(), (std::vector<Pair>{{6, 3}, {8, 1}}));
+  EXPECT_THAT(parts, testing::ElementsAre(0, -2, 1, 9, 9, -4, 3));
+}
+
 TEST_P(Calls, ArgumentsAndResultsNest) {
   const gf::Function function = compile(R"(
 def f(pair, unused, mode="add", k=1):

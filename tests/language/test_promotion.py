@@ -6,10 +6,10 @@ import gridfuse
 import numpy as np
 import pytest
 
-TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 GRIDS = [np.array([1, 2, 3]).astype(dtype) for dtype in TYPES]
 # Not 2: NumPy squares a bool array in int8, and takes its other powers in int64.
-NUMBERS = [True, 3, 1.5]
+NUMBERS = [True, 3, 1.5, 2 - 1j]
 OPERATIONS = [
     *(f"a {sign} b" for sign in ("+", "-", "*", "/", "//", "%", "**", "&", "<<", "<", "==")),
     "np.maximum(a, b)",
@@ -35,5 +35,5 @@ def test_types_and_values_are_numpys(operation):
             continue
         got = function(a, b, wide)
         assert got.dtype == wanted.dtype, (a, b)
-        error = 4 * np.finfo(got.dtype).eps if got.dtype.kind == "f" else 0
+        error = 4 * np.finfo(got.dtype).eps if got.dtype.kind in "fc" else 0
         np.testing.assert_allclose(got, wanted, rtol=error, err_msg=repr((a, b)))

@@ -24,14 +24,15 @@ TYPES = {
     for kind in "iuf"
     for bits in (8, 16, 32, 64)
     if (kind, bits) != ("f", 8)
-}
+} | {"c64": np.complex64, "c128": np.complex128}
 
 
 def ramp(*shape, dtype=np.float64):
     """Distinct values of both signs, in no order."""
     size = math.prod(shape)
     values = np.random.default_rng(size).permutation(size) - size // 3
-    return (values * (0.25 if np.dtype(dtype).kind == "f" else 1)).astype(dtype).reshape(shape)
+    scale = {"f": 0.25, "c": 0.25 + 0.5j - 0.75j * (values % 3)}.get(np.dtype(dtype).kind, 1)
+    return (values * scale).astype(dtype).reshape(shape)
 
 
 def grid(*sizes):
@@ -89,6 +90,8 @@ def assert_same(got, wanted, typed):
         got = np.asarray(got)
         if typed or isinstance(wanted, np.ndarray | np.generic):
             assert got.dtype == np.asarray(wanted).dtype
+        if got.dtype.kind == "c":
+            got, wanted = (np.stack([np.real(z), np.imag(z)]) for z in (got, wanted))
         wanted = np.asarray(wanted, got.dtype if got.dtype.kind == "f" else None)
         assert got.shape == wanted.shape
         if got.dtype.kind != "f":

@@ -34,10 +34,18 @@ PYTORCH = {
 NUMPY = (
     {name: getattr(np, name) for name in np.__all__ if not name.startswith("_")}
     | {f"{kind}{8 * size}": np.dtype(f"{kind}{size}").type for kind in "iuf" for size in (2, 4, 8)}
-    | {"i8": np.int8, "u8": np.uint8, "np": np, "math": math}
+    | {
+        "i8": np.int8,
+        "u8": np.uint8,
+        "c64": np.complex64,
+        "c128": np.complex128,
+        "np": np,
+        "math": math,
+    }
     | {"sliding_window_view": np.lib.stride_tricks.sliding_window_view}
 )
 
+WIDE = (np.float64, np.complex128)
 # Relative to the largest finite value of a result, by the size of its floats.
 TOLERANCE = {2: 2e-3, 4: 2e-6, 8: 1e-13}
 
@@ -94,10 +102,10 @@ def reference(line, inputs):
 def assert_agrees(actual, expected, label, tolerance=None):
     actual = np.asarray(actual)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), label
-    if expected.dtype.kind != "f":
+    if expected.dtype.kind not in "fc":
         np.testing.assert_array_equal(actual, expected, err_msg=label)
         return
-    tolerance = tolerance or TOLERANCE[expected.dtype.itemsize]
+    tolerance = tolerance or TOLERANCE[expected.real.dtype.itemsize]
     scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, err_msg=label)
 
@@ -127,24 +135,26 @@ def central_differences(line, inputs, variables, seed, step=1e-6):
     for name, gradient in zip(variables, gradients, strict=True):
         scope = NUMPY | inputs | {name: inputs[name].copy()}
         for index in np.ndindex(gradient.shape):
-            for sign in (1, -1):
-                scope[name][index] = inputs[name][index] + sign * step
-                gradient[index] += sign * np.sum(eval(code, scope) * seed) / (2 * step)
+            for way in (1, -1, 1j, -1j) if np.iscomplexobj(gradient) else (1, -1):
+                scope[name][index] = inputs[name][index] + way * step
+                gradient[index] += way * np.vdot(seed, eval(code, scope)).real / (2 * step)
             scope[name][index] = inputs[name][index]
     return gradients
 
 
 def check_gradients(device, table, inputs):
-    """The gradient of a randomly weighted sum of each line, by each of its f64 inputs."""
+    """The gradient of a randomly weighted sum of each line, by each of its f64 or c128 inputs."""
     lines = lines_of(table)
     inputs = used_by(lines, inputs)
     seeds, results, variables = {}, [], []
     for k, line in enumerate(lines):
         (value,) = reference(line, inputs)
-        seeds[f"_seed{k}"] = np.random.default_rng(k).standard_normal(value.shape)
+        real, imag = np.random.default_rng(k).standard_normal((2, *value.shape))
+        seeds[f"_seed{k}"] = real + 1j * imag if np.iscomplexobj(value) else real
         used = used_by([line], inputs)
-        variables.append([n for n, v in used.items() if getattr(v, "dtype", None) == np.float64])
-        results.append(f"grad(np.sum(({line}) * _seed{k}), [{', '.join(variables[-1])}])")
+        variables.append([n for n, v in used.items() if getattr(v, "dtype", "") in WIDE])
+        loss = f"np.sum(({line}) * conj(_seed{k})).real"
+        results.append(f"grad({loss}, [{', '.join(variables[-1])}])")
 
     gradients = run(device, lines, inputs | seeds, results)
     for line, actual, names, seed in zip(lines, gradients, variables, seeds.values(), strict=True):

@@ -183,7 +183,7 @@ TEST(DLPack, MovesOwnershipBothWays) {
 }
 
 TEST(DLPack, KeepsEveryType) {
-  for (int type = GRIDFUSE_BOOL; type <= GRIDFUSE_F64; ++type) {
+  for (int type = GRIDFUSE_BOOL; type <= GRIDFUSE_C128; ++type) {
     gf::Value array;
     gf::check(gridfuse_allocate(static_cast<gridfuse_type>(type), 0, nullptr, gridfuse_cuda(0),
                                 nullptr, array.reset()));

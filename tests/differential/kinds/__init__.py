@@ -4,8 +4,8 @@ Each takes a `Builder` and the name to assign, and gives text. It need not be va
 refuses is thrown away. Float functions get only floats, since the language narrows the others.
 """
 
-from . import control, elementwise, filters, indexing, reductions, stencils  # noqa: F401
-from .parts import KINDS
+from . import complex, control, elementwise, filters, indexing, reductions, stencils  # noqa: F401
+from .parts import COMPLEX_KINDS, KINDS
 from .stencils import inner_gradient
 
-__all__ = ["KINDS", "inner_gradient"]
+__all__ = ["COMPLEX_KINDS", "KINDS", "inner_gradient"]

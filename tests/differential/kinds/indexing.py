@@ -1,6 +1,6 @@
 """Views, rearrangements, assignments, gathers and scatters."""
 
-from .parts import ALL, FLOATS, INTEGERS, NUMBERS, along, kind
+from .parts import ALL, COMPLEX, FLOATS, INTEGERS, NUMBERS, along, kind
 
 
 def subscript(b, shape):
@@ -25,13 +25,13 @@ def indexes(b, size):
 
 @kind(6)
 def view(b, v):
-    x = b.pick(ALL, rank=1)
+    x = b.pick(ALL + COMPLEX, rank=1)
     return f"{v} = {x}[{subscript(b, b.value(x).shape)}]"
 
 
 @kind(7)
 def rearrange(b, v):
-    x = b.pick(ALL, rank=1)
+    x = b.pick(ALL + COMPLEX, rank=1)
     rank, axis = b.value(x).ndim, b.axis(x)
     widths = tuple((b.between(0, 3), b.between(0, 3)) for _ in range(rank))
     mode = b.choice("constant", "edge", "reflect", "symmetric", "wrap")
@@ -47,8 +47,8 @@ def rearrange(b, v):
         f"tile({x}, {tuple(b.between(1, 2) for _ in range(rank))})",
         f"repeat({x}, {b.between(1, 3)}, {axis})",
         f"pad({x}, {widths}, mode='{mode}')",
-        f"concatenate(({x}, {b.pick(ALL)}), axis={axis})",
-        f"stack(({x}, {b.pick(ALL)}), axis={axis})",
+        f"concatenate(({x}, {b.pick(ALL + COMPLEX)}), axis={axis})",
+        f"stack(({x}, {b.pick(ALL + COMPLEX)}), axis={axis})",
         f"diagonal({x})",
         f"tril({x}[None])",
         f"sliding_window_view({x}, {b.between(1, 4)}, axis={axis})",
@@ -57,10 +57,11 @@ def rearrange(b, v):
 
 @kind(3)
 def assign(b, v):
-    x = b.pick(NUMBERS, rank=1)
+    x = b.pick(NUMBERS + COMPLEX, rank=1)
     place = subscript(b, b.value(x).shape)
+    operator = b.choice("=", "+=", "-=" if b.kind(x) == COMPLEX else "*=")
     line = b.choice(
-        f"{v}[{place}] {b.choice('=', '+=', '*=')} {b.choice(2, f'{x}[{place}]')}",
+        f"{v}[{place}] {operator} {b.choice(2, f'{x}[{place}]')}",
         f"{v}[{place}] = flip({v})[{place}]",
         f"{v}[1:] = {v}[:-1]",
         f"{v} += {v}[::-1]",
@@ -73,7 +74,7 @@ def assign(b, v):
 
 @kind(3)
 def gather(b, v):
-    x = b.pick(ALL, rank=1, least=1)
+    x = b.pick(ALL + COMPLEX, rank=1, least=1)
     axis = b.axis(x)
     index = indexes(b, b.value(x).shape[axis])
     return f"{v} = " + b.choice(
@@ -85,7 +86,7 @@ def gather(b, v):
 
 @kind(3)
 def scatter(b, v):
-    x = b.pick(NUMBERS, rank=1, least=1)
+    x = b.pick(NUMBERS + COMPLEX, rank=1, least=1)
     values = f"{x}[arange(len(index)) % len({x})]"
     line = b.choice(f"{v}[index] = {values}", f"add.at({v}, index, {values})", f"{v}[index] += 1")
     return f"{v} = copy({x})\nindex = ravel({indexes(b, len(b.value(x)))})\n{line}"
@@ -93,7 +94,7 @@ def scatter(b, v):
 
 @kind(2)
 def scatter_along_axes(b, v):
-    x = b.pick(NUMBERS, rank=2, least=1)
+    x = b.pick(NUMBERS + COMPLEX, rank=2, least=1)
     axis = b.axis(x)
     size, (rows, columns) = b.value(x).shape[axis], b.value(x).shape[:2]
     place = along(axis, "index")

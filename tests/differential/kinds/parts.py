@@ -1,12 +1,13 @@
 """Pieces of text that several kinds of statement use."""
 
 FLOATS, INTEGERS, NUMBERS, ALL = "f", "iu", "fiu", "fiub"
-KINDS = []
+COMPLEX = "c"
+KINDS, COMPLEX_KINDS = [], []
 
 
-def kind(weight):
+def kind(weight, kinds=KINDS):
     def register(function):
-        KINDS.extend([function] * weight)
+        kinds.extend([function] * weight)
         return function
 
     return register

@@ -267,7 +267,7 @@ std::optional<Type> typeNamed(std::string_view modifier) {
   std::string name(modifier);
   if (name.starts_with('s')) name[0] = 'i';
   if (name.starts_with('b') && name != "bf16") name[0] = 'u';
-  for (int index = 0; index < kTypeCount; ++index) {
+  for (int index = 0; index < kRealTypeCount; ++index) {
     if (nameOf(static_cast<Type>(index)) == name) return static_cast<Type>(index);
   }
   return std::nullopt;
