@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "ir/plan.hpp"
@@ -53,6 +54,20 @@ Expr fullMask(Expr read, const Exprs& domain, bool isPadded) {
         isPadded || (index->has(kAxis) && (read->mask() & inRange(index, size)) == read->mask());
   }
   return isPadded ? mask : Expr();
+}
+
+/// A GPU's division branches, which keeps a thread's other work from overlapping it. By an odd
+/// number the remainder is exact and no quotient is a tie, so one correction gives the same bits.
+Expr dividedWithoutBranch(Expr division) {
+  const Expr x = division.operand(0);
+  const Expr by = division.operand(1);
+  if (division.type() != Type::F32 || by.op() != Op::Const ||
+      std::fmod(by->value().asFloat(), 2) != 1)
+    return division;
+  const Expr reciprocal = constant(Type::F32, 1) / by;
+  const Expr guess = x * reciprocal;
+  const Expr better = apply(Op::Fma, {apply(Op::Fma, {by, guess, -x}), -reciprocal, guess});
+  return select(eq(better, better), better, guess);
 }
 
 /// How many of `count` aligned elements one instruction moves.
@@ -387,6 +402,7 @@ Expr KernelBuilder::lowerNode(Expr expr) {
               {expr->operands.begin() + 2, expr->operands.end()}});
     return expr.operand(0);
   }
+  if (expr.op() == Op::Div && isGpu() && !isHost(expr)) return dividedWithoutBranch(expr);
   const bool ordersIndexes =
       (expr.op() == Op::Lt || expr.op() == Op::Le) && expr.operand(0).type() == Type::I64;
   return ordersIndexes && !expr->has(kWraps) ? canonicalComparison(expr) : expr;

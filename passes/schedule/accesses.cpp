@@ -1,5 +1,6 @@
 #include "passes/schedule/accesses.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ir/polynomial.hpp"
@@ -36,6 +37,13 @@ std::vector<Stream> streamsOf(const Nest& nest, std::optional<std::size_t> phase
   if (phase) addLevel(expressionsOf(*inner), inner->sinks, 1);
   addLevel(expressionsOf(nest.sinks), nest.sinks, phase ? 1 / nominalPoints(inner->extents) : 1);
   return streams;
+}
+
+bool gathers(const Nest& nest) {
+  return std::ranges::any_of(readsIn(nest.expressions()), [](Expr read) {
+    return std::ranges::any_of(read->indexes(),
+                               [](Expr index) { return index->has(kRead) && index->has(kAxis); });
+  });
 }
 
 double laneCost(const std::vector<Stream>& streams, int k, Expr extent, int lanes) {

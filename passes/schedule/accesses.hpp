@@ -23,6 +23,9 @@ struct Stream {
 /// The streams of phase `phase` and of the nest's sinks, over the axes of both.
 std::vector<Stream> streamsOf(const Nest& nest, std::optional<std::size_t> phase);
 
+/// Whether data picks an element that the nest reads, point by point.
+bool gathers(const Nest& nest);
+
 /// Roughly the time for each point if the lanes run along axis `k`.
 double laneCost(const std::vector<Stream>& streams, int k, Expr extent, int lanes);
 

@@ -18,6 +18,8 @@ constexpr int kWarpRow = 1024;
 constexpr int kFewResults = 64;
 constexpr int kTileSteps = 32;
 constexpr int kTileLanes = 128;
+// Left to itself, the driver spills a gather's addresses to fit more threads.
+constexpr int kGatherRegisters = 128;
 
 class GpuScheduler : Scheduler {
  public:
@@ -111,7 +113,7 @@ class GpuScheduler : Scheduler {
     if (reusesOperands(nest_)) {
       useRegisterTile(schedule);
     } else if (nest_.phases.empty() && !isSmall(nest_.extents.back())) {
-      schedule.registers = 0;
+      schedule.registers = gathers(nest_) ? kGatherRegisters : 0;
       if (!shareRows(schedule)) schedule.axes.back().unroll = pointsForEachThread();
     }
     for (std::size_t p = 0; p < nest_.phases.size() && !reusesOperands(nest_); ++p) {

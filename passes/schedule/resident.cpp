@@ -12,6 +12,9 @@ namespace {
 // Beyond this many points a kernel takes longer than its launch, and wants the whole GPU.
 constexpr int kMaxResidentPoints = 1 << 18;
 
+// The launches that so few would save are not worth a second plan.
+constexpr int kFewIterations = 3;
+
 class ResidentAnalysis {
  public:
   ResidentAnalysis(const Item& loop, Context& context) : loop_(loop), context_(context) {}
@@ -19,6 +22,7 @@ class ResidentAnalysis {
   std::optional<LoopKernel> run() {
     const Control& c = *loop_.control;
     const Sequence& body = loop_.bodies[0];
+    if (c.count && Intervals()(c.count).high <= kFewIterations) return std::nullopt;
     if (!std::ranges::all_of(body, [&](const Item& item) { return addOutputs(item); }))
       return std::nullopt;
     for (std::size_t k = 0; k < c.next.size(); ++k) {

@@ -6,6 +6,7 @@
 #include "passes/cost.hpp"
 #include "passes/fusion/dependences.hpp"
 #include "passes/indexing.hpp"
+#include "passes/schedule/accesses.hpp"
 #include "passes/schedule/walk_fields.hpp"
 
 namespace gridfuse::passes {
@@ -23,14 +24,6 @@ bool canBeStage(const Nest& nest) {
          std::ranges::none_of(nest.sinks,
                               [](const Sink& sink) { return sink.grid->base != nullptr; }) &&
          std::ranges::none_of(nest.expressions(), [](Expr e) { return e->has(kCheck); });
-}
-
-/// A GPU hides a gather's latency with more threads than have room for rings.
-bool gathers(const Nest& nest) {
-  return std::ranges::any_of(readsIn(nest.expressions()), [](Expr read) {
-    return std::ranges::any_of(read->indexes(),
-                               [](Expr index) { return index->has(kRead) && index->has(kAxis); });
-  });
 }
 
 Interval hull(Interval a, Interval b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
@@ -181,6 +174,7 @@ std::optional<Walk> planWith(const Item& region, const Context& context, Choices
     return walk && chooseTile(*walk, context.machine, choices) ? std::move(walk) : std::nullopt;
   };
   if (!context.machine.isGpu()) return attempt(region);
+  // A GPU hides a gather's latency with more threads than have room for rings.
   if (std::ranges::any_of(region.stages, gathers)) return std::nullopt;
   std::optional<Walk> walk = attempt(splitIntoFields(region, choices.pick(true)));
   return walk ? std::move(walk) : attempt(splitIntoFields(region, false));

@@ -141,6 +141,7 @@ std::optional<WideNest> widen(const Nest& nest, const Schedule& plain,
   if (widest == 0 || !context.choices.pick(pays && 1)) return std::nullopt;
   Schedule schedule = plain;
   schedule.axes[last].unroll = context.choices.pick(gathersRows ? 1 : 2, {1, 3});
+  schedule.registers = 0;
   schedule.description += ", in wide accesses";
   return Widener(nest, addressOf, context.machine)
       .run(std::min(kWidestAccess / widest, kMaxWidth), std::move(schedule));

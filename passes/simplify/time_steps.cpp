@@ -9,6 +9,8 @@
 namespace gridfuse::passes {
 namespace {
 
+constexpr int kShortPass = 3;
+
 /// The offsets at which a grid depends on the carried ones, along each large axis.
 using Reach = std::vector<Interval>;
 
@@ -110,10 +112,22 @@ const Control* unrolled(const Control* loop, Context& context) {
   if (steps > 1) steps = context.choices.pick(steps, {1, 2, 3});
   steps = static_cast<int>(std::min<std::int64_t>(steps, loop->count.asInt().value_or(steps)));
   if (steps <= 1) return loop;
-  const Expr passes = floorDiv(loop->count, steps);
-  const Expr left = mod(loop->count, steps);
-  const Control* whole = repeat(*loop, loop->initial, 0, passes, steps);
-  return left == 0 ? whole : repeat(*loop, whole->results, passes * steps, left, 1);
+  std::vector lengths{steps, 1};
+  // On a GPU a single step takes nearly as long as a pass, and a kernel costs nothing until it
+  // runs.
+  if (context.machine.isGpu() && steps > kShortPass + 1)
+    lengths.insert(lengths.begin() + 1, kShortPass);
+  const Control* last = nullptr;
+  Expr done = 0;
+  Expr left = loop->count;
+  for (const int length : lengths) {
+    const Expr passes = floorDiv(left, length);
+    if (passes != 0)
+      last = repeat(*loop, last != nullptr ? last->results : loop->initial, done, passes, length);
+    done = done + passes * length;
+    left = mod(left, length);
+  }
+  return last;
 }
 
 bool isCounted(Grid grid) {

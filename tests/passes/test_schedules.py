@@ -209,3 +209,14 @@ def test_narrower_vectors(monkeypatch, name, arch):
     function = gridfuse.compile(PROGRAMS, device="cpu")[name]
     assert json.loads(function.explain_as("json", *cases(3, 3)[name][0]))["arch"] == arch
     assert_agrees(function, name)
+
+
+@pytest.mark.parametrize("divisor", [3, 9, 255, 65535, 6, -9, 0.1])
+def test_division_by_a_constant_gives_numpys_bits(backend, divisor):
+    rng = np.random.default_rng(0)
+    bits = np.concatenate([rng.integers(0, 1 << 32, 3000), rng.integers(0, 1 << 26, 3000)])
+    x = np.append(bits.astype(np.uint32).view(np.float32), np.float32([0, -0.0, np.inf, -np.inf]))
+    x = x[~np.isnan(x)]
+    got = gridfuse.compile(f"def f(x):\n    return x / {divisor}", device=backend).f(x)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(got.view(np.uint32), (x / divisor).view(np.uint32))
