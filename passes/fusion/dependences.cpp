@@ -12,42 +12,27 @@ constexpr std::size_t kMaxSiblings = 12;
 }  // namespace
 
 Dependences::Dependences(Sequence& items, const Grids& yields)
-    : items_(items),
-      yields_(yields.begin(), yields.end()),
-      before_(items.size()),
-      gone_(items.size()) {
+    : items_(items), yields_(yields.begin(), yields.end()) {
   std::unordered_map<Grid, int> makers;
   for (int k = 0; k < std::ssize(items); ++k) {
     for (const Grid output : items[k].outputs()) makers[output] = k;
   }
+  std::vector<std::set<int>> before(items.size());
   for (int k = 0; k < std::ssize(items); ++k) {
     for (const Grid input : items[k].inputs()) {
       readers_[input].insert(k);
       if (const auto maker = makers.find(input); maker != makers.end())
-        before_[k].insert(maker->second);
+        before[k].insert(maker->second);
     }
   }
+  precedence_ = Precedence(std::move(before));
   for (int k = 0; k < std::ssize(items); ++k) {
     for (const auto& [output, replaced] : items[k].updates()) {
       for (const int reader : readers_[replaced]) {
-        if (reader != k && !needs(reader, k)) before_[k].insert(reader);
+        if (reader != k && !needs(reader, k)) precedence_.add(k, reader);
       }
     }
   }
-}
-
-bool Dependences::needs(int later, int earlier) const {
-  std::vector<bool> seen(items_.size());
-  for (std::vector<int> pending{later}; !pending.empty();) {
-    const int item = pending.back();
-    pending.pop_back();
-    for (const int needed : before_[item]) {
-      if (needed == earlier) return true;
-      if (!seen[needed]) pending.push_back(needed);
-      seen[needed] = true;
-    }
-  }
-  return false;
 }
 
 bool Dependences::isNeededOutside(Grid grid, int a, int b) {
@@ -57,44 +42,44 @@ bool Dependences::isNeededOutside(Grid grid, int a, int b) {
 }
 
 void Dependences::joinRegions(bool siblings, const Join& join) {
-  std::vector<int> earlier;
-  for (const int item : order()) {
+  Earlier earlier{.turns = std::vector<int>(items_.size(), -1)};
+  int turn = 0;
+  for (const int item : precedence_.order()) {
     if (items_[item].control != nullptr) continue;
     // A join brings new neighbours, so look again after each.
     std::set<int> refused;
     for (bool joined = true; joined;) {
       joined = std::ranges::any_of(candidatesFor(item, earlier, siblings), [&](int other) {
-        return refused.insert(other).second && tryJoin(other, item, join);
+        if (!refused.insert(other).second || !tryJoin(other, item, join)) return false;
+        earlier.items.erase(earlier.turns[other]);
+        return true;
       });
     }
-    std::erase_if(earlier, [&](int other) { return gone_[other]; });
-    earlier.push_back(item);
+    earlier.items[earlier.turns[item] = turn++] = item;
   }
 }
 
-std::vector<int> Dependences::candidatesFor(int item, const std::vector<int>& earlier,
-                                            bool siblings) {
+std::vector<int> Dependences::candidatesFor(int item, const Earlier& earlier, bool siblings) const {
+  const std::set<int>& before = precedence_.before(item);
+  const std::set<int>& after = precedence_.after(item);
   std::vector<int> candidates;
-  std::vector<int> others;
-  for (const int other : std::views::reverse(earlier)) {
-    if (gone_[other]) continue;
-    if (before_[item].contains(other) || before_[other].contains(item)) {
-      candidates.push_back(other);
-    } else if (siblings && others.size() < kMaxSiblings) {
-      others.push_back(other);
-    }
+  for (const std::set<int>* neighbours : {&before, &after}) {
+    std::ranges::copy_if(*neighbours, std::back_inserter(candidates),
+                         [&](int other) { return earlier.turns[other] >= 0; });
   }
-  candidates.insert(candidates.end(), others.begin(), others.end());
+  std::ranges::sort(candidates, std::greater(), [&](int other) { return earlier.turns[other]; });
+  const std::size_t most = candidates.size() + (siblings ? kMaxSiblings : 0);
+  for (const auto& [turn, other] : std::views::reverse(earlier.items)) {
+    if (candidates.size() == most) break;
+    if (!before.contains(other) && !after.contains(other)) candidates.push_back(other);
+  }
   return candidates;
 }
 
 bool Dependences::tryJoin(int a, int b, const Join& join) {
-  const auto [first, second] = before_[a].contains(b) ? std::pair(b, a) : std::pair(a, b);
-  const auto throughOthers = [&](int later, int earlier) {
-    return std::ranges::any_of(before_[later],
-                               [&](int k) { return k != earlier && needs(k, earlier); });
-  };
-  if (throughOthers(second, first) || throughOthers(first, second)) return false;
+  if (precedence_.needsThroughOthers(a, b) || precedence_.needsThroughOthers(b, a)) return false;
+  const auto [first, second] =
+      precedence_.before(a).contains(b) ? std::pair(b, a) : std::pair(a, b);
   std::optional<Item> joined = join(first, second);
   if (!joined) return false;
 
@@ -103,33 +88,14 @@ bool Dependences::tryJoin(int a, int b, const Join& join) {
   }
   items_[b] = std::move(*joined);
   items_[a] = {};
-  gone_[a] = true;
   for (const Grid input : items_[b].inputs()) readers_[input].insert(b);
-  before_[b].merge(before_[a]);
-  before_[a].clear();
-  for (std::set<int>& needed : before_) {
-    if (needed.erase(a) > 0) needed.insert(b);
-  }
-  before_[b].erase(b);
+  precedence_.join(a, b);
   return true;
-}
-
-std::vector<int> Dependences::order() const {
-  std::vector<int> sorted;
-  std::vector<bool> done = gone_;
-  const auto place = [&](const auto& self, int item) -> void {
-    if (done[item]) return;
-    done[item] = true;
-    for (const int needed : before_[item]) self(self, needed);
-    sorted.push_back(item);
-  };
-  for (int item = 0; item < std::ssize(items_); ++item) place(place, item);
-  return sorted;
 }
 
 void Dependences::sort() {
   Sequence sorted;
-  for (const int item : order()) sorted.push_back(std::move(items_[item]));
+  for (const int item : precedence_.order()) sorted.push_back(std::move(items_[item]));
   items_ = std::move(sorted);
 }
 

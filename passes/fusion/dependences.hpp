@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 
+#include "passes/fusion/precedence.hpp"
 #include "passes/program.hpp"
 
 namespace gridfuse::passes {
@@ -16,7 +18,9 @@ class Dependences {
   Dependences(Sequence& items, const Grids& yields);
 
   /// Whether item `later` needs `earlier`, directly or not.
-  [[nodiscard]] bool needs(int later, int earlier) const;
+  [[nodiscard]] bool needs(int later, int earlier) const {
+    return precedence_.needs(later, earlier);
+  }
   [[nodiscard]] const std::set<int>& readersOf(Grid grid) { return readers_[grid]; }
   /// Whether anything but these two items needs `grid`.
   [[nodiscard]] bool isNeededOutside(Grid grid, int a, int b);
@@ -30,15 +34,19 @@ class Dependences {
   void sort();
 
  private:
-  [[nodiscard]] std::vector<int> order() const;
-  [[nodiscard]] std::vector<int> candidatesFor(int item, const std::vector<int>& earlier,
-                                               bool siblings);
+  /// The regions that have had their turn to join others.
+  struct Earlier {
+    std::vector<int> turns;    ///< of each item, or -1
+    std::map<int, int> items;  ///< by turn, less those that were joined away
+  };
+
+  [[nodiscard]] std::vector<int> candidatesFor(int item, const Earlier& earlier,
+                                               bool siblings) const;
   bool tryJoin(int a, int b, const Join& join);
 
   Sequence& items_;
   std::unordered_set<Grid> yields_;
-  std::vector<std::set<int>> before_;
-  std::vector<bool> gone_;
+  Precedence precedence_;
   std::unordered_map<Grid, std::set<int>> readers_;
 };
 
