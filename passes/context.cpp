@@ -1,5 +1,7 @@
 #include "passes/context.hpp"
 
+#include <algorithm>
+
 #include "passes/cost.hpp"
 
 namespace gridfuse::passes {
@@ -12,12 +14,12 @@ void Context::learnCounters(const Graph& graph) {
 }
 
 bool Context::knownAtCall(Expr expr) const {
-  bool known = !expr->has(kAxis | kRead | kCheck);
-  visit(
-      expr,
-      [&](Expr node) { known = known && (node.op() != Op::Symbol || arguments.contains(node)); },
-      kSymbol);
-  return known;
+  if (expr->has(kAxis | kRead | kCheck)) return false;
+  if (!expr->has(kSymbol)) return true;
+  if (expr.op() == Op::Symbol) return arguments.contains(expr);
+  if (const auto found = areKnown.find(expr); found != areKnown.end()) return found->second;
+  const bool known = std::ranges::all_of(expr->operands, [&](Expr e) { return knownAtCall(e); });
+  return areKnown[expr] = known;
 }
 
 bool Context::betOn(Expr condition) {

@@ -42,6 +42,8 @@ struct Context {
   ExprSet arguments;
   /// The loops that must run in the plan.
   std::unordered_set<const Control*> rounds;
+  /// What `knownAtCall` has found so far.
+  mutable std::unordered_map<Expr, bool> areKnown;
 
   void learnCounters(const Graph& graph);
   /// Whether a call knows its value before any kernel runs.

@@ -1,7 +1,6 @@
 // Conditions, run-time branches, and the junctions where their paths meet again.
 
 #include <algorithm>
-#include <ranges>
 
 #include "frontend/evaluate/evaluator.hpp"
 #include "frontend/values/containers.hpp"
@@ -116,24 +115,50 @@ Value Evaluator::evaluateChain(const Syntax& chain, std::size_t next, Value left
       [] { return Value(boolean(false)); });
 }
 
-bool Evaluator::branch(Expr holds, const Syntax& syntax, const LiveSet& live,
-                       const std::function<bool(bool)>& arm) {
+bool Evaluator::branch(Expr holds, const Syntax& syntax, const LiveSet& live, const Arm& arm) {
   const std::size_t undecided = undecided_.size();
   holds = settle(holds, syntax);
-  if (holds.op() == Op::Const) return arm(holds.isTrue());
+  if (holds.op() == Op::Const) return arm(holds.isTrue(), nullptr);
   Junction end = openJunction();
-  const Values before = frame_->slots;
-  for (const bool taken : {true, false}) {
-    context.enter(Condition{taken ? holds : ~holds});
-    if (attempt([&] { return arm(taken); })) arrive(end, snapshot(live));
-    context.path.resize(end.pathDepth);
-    frame_->slots = before;
-  }
+  runArms(holds, live, arm, end);
   locate(syntax);
   const bool goesOn = resume(end);
   // A path that left early meets the others further on, where they may yet disagree.
   if (activation_->travelling == end.travellingAtStart) undecided_.resize(undecided);
   return goesOn;
+}
+
+void Evaluator::runArms(Expr holds, const LiveSet& live, const Arm& arm, Junction& end) {
+  const std::size_t depth = context.path.size();
+  const Values before = frame_->slots;
+  for (const bool taken : {true, false}) {
+    context.enter(Condition{taken ? holds : ~holds});
+    if (attempt([&] { return arm(taken, &end); })) arrive(end, snapshot(live));
+    context.path.resize(depth);
+    frame_->slots = before;
+  }
+}
+
+bool Evaluator::executeIf(const Syntax& statement, Junction* end) {
+  // Nested branches have the simplest conditions, but cost the passes the square of their depth.
+  constexpr int kMostNestedElifs = 16;
+  locate(statement);
+  conditionUsedArguments_ = false;
+  const Expr holds = condition(statement[0]);
+  const Arm arm = [&](bool taken, Junction* own) {
+    const Syntax& block = statement[taken ? 1 : 2];
+    return block.form == Form::If ? executeIf(block, own != nullptr ? own : end) : execute(block);
+  };
+  int elifs = 0;
+  for (const Syntax* next = &statement; next->form == Form::If && elifs <= kMostNestedElifs;
+       next = &(*next)[2])
+    ++elifs;
+  if (end == nullptr || elifs <= kMostNestedElifs)
+    return branch(holds, statement, statement.liveness->after, arm);
+  const Expr open = settle(holds, statement);
+  if (open.op() == Op::Const) return arm(open.isTrue(), end);
+  runArms(open, statement.liveness->after, arm, *end);
+  return false;
 }
 
 Evaluator::Junction Evaluator::openJunction() const {
@@ -153,21 +178,28 @@ void Evaluator::arrive(Junction& junction, Values state) {
   ++activation_->travelling;
 }
 
+/// In halves, so that many early exits do not nest as many branches.
+Evaluator::Junction::Arrival Evaluator::merge(std::span<Junction::Arrival> arrivals,
+                                              bool ofVariables) {
+  if (arrivals.size() == 1) return std::move(arrivals[0]);
+  const std::size_t half = arrivals.size() / 2;
+  auto [arrived, state] = merge(arrivals.subspan(half), ofVariables);
+  const auto [when, other] = merge(arrivals.first(half), ofVariables);
+  Merger merger(context, when);
+  for (std::size_t slot = 0; slot < state.size(); ++slot) {
+    if (other[slot] == state[slot]) continue;
+    const bool isNamed = ofVariables && slot < frame_->slots.size();
+    state[slot] = merger(other[slot], state[slot],
+                         isNamed ? "'" + frame_->scope->names[slot] + "'" : "the result");
+  }
+  return {when | arrived, std::move(state)};
+}
+
 std::optional<Values> Evaluator::join(Junction& junction, bool ofVariables) {
   context.path.resize(junction.pathDepth);
   activation_->travelling -= junction.arrivals.size();
   if (junction.arrivals.empty()) return std::nullopt;
-  auto [arrived, state] = std::move(junction.arrivals.back());
-  for (const auto& [when, other] : std::views::reverse(junction.arrivals) | std::views::drop(1)) {
-    Merger merger(context, when);
-    for (std::size_t slot = 0; slot < state.size(); ++slot) {
-      if (other[slot] == state[slot]) continue;
-      const bool isNamed = ofVariables && slot < frame_->slots.size();
-      state[slot] = merger(other[slot], state[slot],
-                           isNamed ? "'" + frame_->scope->names[slot] + "'" : "the result");
-    }
-    arrived = when | arrived;
-  }
+  auto [arrived, state] = merge(junction.arrivals, ofVariables);
   if (activation_->travelling > junction.travellingAtStart) context.enter(Condition{arrived});
   return std::move(state);
 }

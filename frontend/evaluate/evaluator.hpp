@@ -150,13 +150,19 @@ class Evaluator {
                const std::function<Value()>& ifFalse);
   Value evaluateLogical(const Syntax& syntax);
   Value evaluateChain(const Syntax& chain, std::size_t next, Value left);
-  bool branch(Expr holds, const Syntax& syntax, const LiveSet& live,
-              const std::function<bool(bool)>& arm);
+  /// Runs an arm. It gets the junction that it is on its way to, unless it is the only one that
+  /// runs.
+  using Arm = std::function<bool(bool taken, Junction* end)>;
+  bool branch(Expr holds, const Syntax& syntax, const LiveSet& live, const Arm& arm);
+  void runArms(Expr holds, const LiveSet& live, const Arm& arm, Junction& end);
+  /// `end` is the junction of the `if` that this is an `elif` of.
+  bool executeIf(const Syntax& statement, Junction* end);
   /// Runs it, and turns a Failure into the end of its path.
   bool attempt(const std::function<bool()>& body);
   [[nodiscard]] Junction openJunction() const;
   [[nodiscard]] Values snapshot(const LiveSet& live) const;
   void arrive(Junction& junction, Values state);
+  Junction::Arrival merge(std::span<Junction::Arrival> arrivals, bool ofVariables);
   std::optional<Values> join(Junction& junction, bool ofVariables = true);
   bool resume(Junction& junction);
   void leaveLoop(bool isBreak);

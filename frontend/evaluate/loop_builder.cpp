@@ -227,7 +227,7 @@ bool LoopBuilder::finish() {
   // Only a `return` ends a `while True` that has no `break`.
   const bool endless = !sequence_ && statement_[0].form == Form::Number && !breaks(statement_[1]);
   return evaluator_.branch(endless ? boolean(true) : returned, statement_,
-                           statement_.liveness->after, [&](bool taken) {
+                           statement_.liveness->after, [&](bool taken, auto* /*end*/) {
                              if (taken) evaluator_.leaveFunction(flags[Evaluator::kResult]);
                              return !taken;
                            });

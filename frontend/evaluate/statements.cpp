@@ -45,10 +45,7 @@ bool Evaluator::execute(const Syntax& statement) {
     }
     case Form::Update: update(statement); return true;
     case Form::ImportAll: frame_->starImports.push_back(evaluate(statement[0])); return true;
-    case Form::If:
-      conditionUsedArguments_ = false;
-      return branch(condition(statement[0]), statement, statement.liveness->after,
-                    [&](bool taken) { return execute(statement[taken ? 1 : 2]); });
+    case Form::If: return executeIf(statement, nullptr);
     case Form::While:
     case Form::For: return executeLoop(statement);
     case Form::Break:

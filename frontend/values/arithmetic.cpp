@@ -174,7 +174,7 @@ class NumberArithmetic {
 
   Expr exact(Operator op, Expr a, Expr b, Expr result) {
     if (context_.inPrelude || context_.inTrial) return result;
-    Intervals intervals;
+    Intervals& intervals = context_.intervals;
     bool isSafe = true;
     for (const __int128 x : {intervals(a).low, intervals(a).high}) {
       for (const __int128 y : {intervals(b).low, intervals(b).high}) {

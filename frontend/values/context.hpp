@@ -164,6 +164,8 @@ class Context {
   /// The grids that hold a number round a loop, and so may decide a size, each with its loop.
   std::unordered_map<Grid, const Syntax*> numberGrids;
 
+  /// One for all numbers, each of which may be made from a long chain of others.
+  Intervals intervals;
   /// The grids in which run-time paths met, since `grad` goes by identity.
   std::unordered_map<Grid, Choice> choices;
   /// While an error's text is being made, the run-time numbers that it shows.

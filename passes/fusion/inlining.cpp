@@ -24,6 +24,12 @@ constexpr double kCostForBroadcast = 24;
 constexpr double kCostForScalar = 200;
 // What recomputing may add for each element before staging it in a tile is cheaper.
 constexpr double kCostOfStaging = 10;
+// A chain of maps this long is not repeated for more readers than this.
+constexpr int kLongChain = 8;
+// Each reshape nests its reader's divisions in one or two more, and proofs about them grow steeply.
+constexpr int kMaxNestedDivisions = 4;
+// Likewise each padding or joining adds conditions to the masks of all reads behind it.
+constexpr std::size_t kMaxConditions = 32;
 
 /// A box whose innermost small axes are written out, and whose others are axes of a nest.
 class Box {
@@ -114,6 +120,29 @@ Expr tableValue(Expr read) {
   return select(read->mask(), value, constant(table->type, 0));
 }
 
+/// How deep divisions of axes nest in a read's indexes, up to any data that they use.
+class DivisionDepths {
+ public:
+  int ofRead(Expr read) { return deepestOf(read->indexes()); }
+
+ private:
+  int deepestOf(std::span<const Expr> exprs) {
+    int deepest = 0;
+    for (const Expr expr : exprs) deepest = std::max(deepest, of(expr));
+    return deepest;
+  }
+
+  int of(Expr expr) {
+    if (!expr->has(kAxis) || expr.op() == Op::Read) return 0;
+    if (const auto found = depths_.find(expr); found != depths_.end()) return found->second;
+    const bool divides = expr.op() == Op::FloorDiv || expr.op() == Op::Mod;
+    const int depth = deepestOf(expr->operands) + (divides ? 1 : 0);
+    return depths_[expr] = depth;
+  }
+
+  std::unordered_map<Expr, int> depths_;
+};
+
 class Inliner {
  public:
   Inliner(const Graph& graph, Context& context)
@@ -130,7 +159,12 @@ class Inliner {
       }
     }
     for (const Grid grid : scopes_.grids()) {
-      if (grid->kind == GridKind::Map) chainCost_[grid] = chainCostOf(grid);
+      if (grid->kind != GridKind::Map) continue;
+      chainCost_[grid] = chainCostOf(grid);
+      int length = 0;
+      for (const Expr read : readsIn(grid->body))
+        length = std::max(length, chainLengths_[read->grid()]);
+      chainLengths_[grid] = length + (isView(grid) ? 0 : 1);
     }
     for (const Grid grid : std::views::reverse(scopes_.grids())) decide(grid);
     program_.items = sequenceOf({});
@@ -193,7 +227,17 @@ class Inliner {
   /// Why the map should be stored, or nothing.
   std::string reasonToStore(Grid map, const std::vector<Use>& uses) {
     const double cost = chainCost_.at(map);
+    const auto divides = [&](Expr read) { return divisions_.ofRead(read) > 0; };
+    const auto isTangled = [&](const Use& use) {
+      return divisions_.ofRead(use.read) > kMaxNestedDivisions;
+    };
+    if (std::ranges::any_of(uses, isTangled) && std::ranges::any_of(readsIn(map->body), divides))
+      return "its reader's indexes have passed through many reshapes";
     if (isView(map) || !map->body->has(kAxis | kRead)) return {};
+    const auto isHedged = [](const Use& use) {
+      return conjuncts(use.read->mask()).size() > kMaxConditions;
+    };
+    if (std::ranges::any_of(uses, isHedged)) return "it is read through many borders";
     const auto isFull = [](const Use& use) { return use.root->cost > kMaxNestCost; };
     if (cost > 2 * kByteCost && std::ranges::any_of(uses, isFull)) return "its reader is very long";
     const double points = nominalPoints(map->sizes);
@@ -208,6 +252,9 @@ class Inliner {
       reused = reused || (use.root->reusesOperands && use.root->points > 2 * points);
       readers.insert(use.root);
     }
+    // In `u -= mean(u)`, line after line, each reader would repeat all the lines before it.
+    if (std::ssize(readers) > kLongChain && chainLengths_[map] > kLongChain)
+      return fmt::format("{} other grids need it", readers.size());
     const double repeats = evaluations / points;
     const auto count = static_cast<double>(uses.size());
     if (repeats < 1.1 && count * cost <= std::max(cost, kCostForScalar)) return {};
@@ -352,6 +399,9 @@ class Inliner {
   Program program_;
   std::unordered_map<Grid, double> chainCost_;
   std::unordered_map<Grid, int> readCounts_;
+  /// The most maps in a row, views aside, that lead up to a grid.
+  std::unordered_map<Grid, int> chainLengths_;
+  DivisionDepths divisions_;
   SelectPruner prune_;
   std::unordered_map<Grid, std::vector<Use>> uses_;
   std::unordered_set<Grid> inlined_;
