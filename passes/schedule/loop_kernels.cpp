@@ -253,13 +253,26 @@ Expr costOfIteration(const Item& loop, const Context& context) {
 
 namespace {
 
-/// Only a kernel's outermost loop is cut into rounds, so Ctrl-C could not stop such an inner one.
-bool hasEndlessInnerLoop(const Item& item) {
-  return std::ranges::any_of(item.bodies | std::views::join, [](const Item& inner) {
-    const bool isWhile = inner.control != nullptr && inner.control->kind == ControlKind::Loop &&
-                         !inner.control->count;
-    return isWhile || hasEndlessInnerLoop(inner);
-  });
+// So many iterations take about a second.
+constexpr int kLongestInnerLoop = 1 << 27;
+
+/// Only a kernel's outermost loop is cut into rounds, so Ctrl-C can stop it only if this holds. A
+/// loop along an axis is as brief as a pass over the data.
+Expr innerLoopsAreBrief(const Item& item, const Context& context) {
+  Expr brief = boolean(true);
+  for (const Item& inner : item.bodies | std::views::join) {
+    brief = brief & innerLoopsAreBrief(inner, context);
+    if (inner.control == nullptr || inner.control->kind != ControlKind::Loop) continue;
+    const Expr count = inner.control->count;
+    if (!count) return boolean(false);
+    bool usesNumbers = false;
+    visit(
+        count,
+        [&](Expr node) { usesNumbers |= node.op() == Op::Symbol && node->symbol().range.low < 0; },
+        kSymbol);
+    if (usesNumbers && context.knownAtCall(count)) brief = brief & le(count, kLongestInnerLoop);
+  }
+  return brief;
 }
 
 }  // namespace
@@ -267,11 +280,11 @@ bool hasEndlessInnerLoop(const Item& item) {
 void placeLoops(Sequence& items, Context& context) {
   for (Item& item : items) {
     if (item.control != nullptr && item.control->kind == ControlKind::Loop &&
-        !context.rounds.contains(item.control) && !hasEndlessInnerLoop(item) &&
-        context.choices.pick(true, {true, true, false})) {
+        !context.rounds.contains(item.control) && context.choices.pick(true, {true, true, false})) {
       std::optional<LoopKernel> kernel = asLoopKernel(item, context.facts);
       if (!kernel) kernel = asResidentLoop(item, context);
-      if (kernel) {
+      const Expr brief = innerLoopsAreBrief(item, context);
+      if (kernel && (brief.asInt() ? brief.isTrue() : context.betOn(brief))) {
         item.kernel = std::make_shared<LoopKernel>(std::move(*kernel));
         continue;
       }
