@@ -27,6 +27,10 @@ gridfuse_program::gridfuse_program(std::string_view bytes, const gridfuse_load_o
       arch(options.arch != nullptr ? std::optional(parseArch(options.arch)) : std::nullopt) {
   const std::string name = options.name != nullptr ? options.name : "<text>";
   if (isPackage(bytes)) {
+    // Source can touch nothing but its arrays, so people run a stranger's with less care.
+    if (name.ends_with(".expr"))
+      reject(ErrorKind::File, "{} holds machine code, not source; if you trust it, rename it .gfp",
+             name);
     package = readPackage(bytes, name);
     if (package->sources.empty()) reject(ErrorKind::File, "the package {} has no source", name);
     if (package->format != Package::kFormat) package->entry = entryFromSources(*this, name);
