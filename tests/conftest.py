@@ -84,6 +84,16 @@ def cuda(request, monkeypatch):
     return "cuda"
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def real_device(request):
+    """For work that is too much for the interpreter and the stand-in driver."""
+    if request.param not in chosen_devices(request.config) or (
+        request.param == "cuda" and not has_real_gpu()
+    ):
+        pytest.skip(f"there is no real {request.param} to run on")
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public test files, which is no part of the repository."""

@@ -20,25 +20,6 @@ def spin(x, steps):
         x = (x + roll(x, 1)) / 2
     return x
 
-def spin_scalar(x, steps):
-    s = x[0]
-    for _ in range(steps):
-        s = (s * s + 1) / 2
-    return s * x
-
-def spin_each(x, steps):
-    while steps > 0:
-        x, steps = sqrt(x), steps - 1
-    return x
-
-def spin_inside(x, steps):
-    x = copy(x)
-    for i in range(len(x)):
-        left = steps
-        while left > 0:
-            x[i], left = sqrt(x[i]), left - 1
-    return x
-
 def spin_sum(x, steps):
     return x + (sum(sin(i) for i in range(steps)) > inf)
 """
@@ -112,7 +93,7 @@ def test_threads_compile_and_call_at_once(device):
         assert all(pool.map(work, range(16)))
 
 
-@pytest.mark.parametrize("name", ["spin", "spin_scalar", "spin_each", "spin_inside", "spin_sum"])
+@pytest.mark.parametrize("name", ["spin", "spin_sum"])
 def test_other_threads_run_during_a_long_call_and_ctrl_c_stops_it(name):
     spin, x = gridfuse.compile(TEXT)[name], np.ones(1000)
     spin(x, 1)

@@ -1,4 +1,8 @@
-"""Strides, overlap and sizes that array compilers have got wrong, against NumPy."""
+"""Strides, overlap and sizes that array compilers have got wrong, against NumPy.
+
+Wild coordinates for `grid_sample` are in tests/library/test_sampling.py. Written-out steps and
+costly grids that are read often are in tests/passes/test_fusion.py.
+"""
 
 import gridfuse
 import numpy as np
@@ -131,8 +135,7 @@ def test_600_array_arguments(program):
     np.testing.assert_array_equal(program.weigh(parts), expected)
 
 
-def test_a_long_sum_along_an_outer_axis_does_not_stall():
-    # Too many terms for a simulated GPU.
+def test_a_long_sum_along_an_outer_axis_does_not_stall(real_device):
     ones = np.ones((2**25, 2), np.float32)
-    function = gridfuse.compile("def f(x): return mean(x, axis=0)", device="cpu").f
+    function = gridfuse.compile("def f(x): return mean(x, axis=0)", device=real_device).f
     assert function(ones).tolist() == [1, 1]
