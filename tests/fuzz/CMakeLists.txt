@@ -10,5 +10,6 @@ function(gridfuse_fuzzer name)
 endfunction()
 
 gridfuse_fuzzer(source gridfuse)
+target_sources(fuzz_source PRIVATE mutate_source.cpp)
 gridfuse_fuzzer(npy gridfuse_formats)
 gridfuse_fuzzer(package gridfuse::runtime)

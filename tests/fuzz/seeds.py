@@ -8,13 +8,11 @@ import keyword
 import re
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
 
 from ..conftest import BUILD, ROOT
-from ..differential.generate import generate
 
 PACKAGED = [
     "def f(x: f32[N], k: int = 2): return k * x",
@@ -23,20 +21,11 @@ PACKAGED = [
 
 
 def sources():
+    """Short ones, since a sanitized compiler takes seconds over a long one."""
     for path in sorted((ROOT / "tests" / "language" / "programs").glob("*.expr")):
-        yield from (part.encode() for part in path.read_text().split("\n\n\n"))
-    yield from (path.read_bytes() for path in sorted((ROOT / "examples").glob("*.expr")))
-    for case in map(generate, range(100)):
-        names = ", ".join(argument.name for argument in case.arguments)
-        typed = ", ".join(f"{a.name}: {annotation(a.value)}" for a in case.arguments)
-        yield case.text().replace(names, typed, 1).encode()
-
-
-def annotation(value):
-    if not isinstance(value, np.ndarray):
-        return type(value).__name__
-    sizes = ", ".join(f"N{size}" if size > 3 else str(size) for size in value.shape)
-    return f"{value.dtype.name}[{sizes or '()'}]"
+        for part in re.sub(r"(?m)^#.*\n", "", path.read_text()).split("\n\n"):
+            if "def " in part and len(part) < 300:
+                yield part.encode()
 
 
 def arrays():
@@ -63,7 +52,6 @@ def words():
 
 
 def main(folder):
-    warnings.simplefilter("ignore")
     for name, inputs in {"source": sources(), "npy": arrays(), "package": packages(folder)}.items():
         (folder / name).mkdir(parents=True, exist_ok=True)
         for k, contents in enumerate(inputs):
