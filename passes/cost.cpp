@@ -54,6 +54,12 @@ double nominalPoints(std::span<const Expr> extents) {
 
 bool isSmall(Expr extent) { return extent.asInt() && *extent.asInt() <= kLargestSmallExtent; }
 
+bool branchesOnAGpu(Expr expr) {
+  return isFloat(expr.type()) &&
+         (expr.op() == Op::Div || expr.op() == Op::Sqrt || expr.op() == Op::Fmod ||
+          infoOf(expr.op()).rule == TypeRule::Maths);
+}
+
 double costOf(std::span<const Expr> roots) {
   double cost = 0;
   visit(

@@ -27,6 +27,9 @@ double nominalPoints(std::span<const Expr> extents);
 /// A constant extent such as a colour, a coordinate or a filter's window. It takes no lanes.
 bool isSmall(Expr extent);
 
+/// Whether a GPU's code for this one operation has a branch, for rare operands.
+bool branchesOnAGpu(Expr expr);
+
 /// Of evaluating all of `roots` at one point, shared parts counted once.
 double costOf(std::span<const Expr> roots);
 /// The same on a given device: a CPU pays dearly for a gather, and a GPU does not.

@@ -143,6 +143,20 @@ class DivisionDepths {
   std::unordered_map<Expr, int> depths_;
 };
 
+/// Decides the selects in a read's indexes that its mask does, such as a copied border's.
+Expr withIndexesUnderMask(Expr each) {
+  if (each->mask().isTrue() || each->mask()->has(kRead)) return each;
+  bool selects = false;
+  for (const Expr index : each->indexes()) {
+    if (!index->has(kRead))
+      visit(index, [&](Expr node) { selects = selects || node.op() == Op::Select; }, kAxis);
+  }
+  if (!selects) return each;
+  Facts facts;
+  facts.assume(each->mask());
+  return read(each->grid(), facts.simplify(each->indexes()), each->mask());
+}
+
 class Inliner {
  public:
   Inliner(const Graph& graph, Context& context)
@@ -360,7 +374,8 @@ class Inliner {
   Nest expanded(Root& root) {
     Rewriter expand(
         [&](Expr expr) {
-          if (expr.op() != Op::Read || !inlined_.contains(expr->grid())) return expr;
+          if (expr.op() != Op::Read) return expr;
+          if (!inlined_.contains(expr->grid())) return withIndexesUnderMask(expr);
           return expand(expansion(root, expr));
         },
         kRead);

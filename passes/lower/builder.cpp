@@ -501,8 +501,7 @@ KernelLaunch KernelBuilder::finish(Expr groups, Expr work, Expr when, std::strin
       [this](Expr divisor) { return context_->facts.proves(le(0, divisor)); }};
   narrowIndexes(launch_.kernel.body, intervals_, narrowing);
   extractParameters();
-  // A GPU's own compiler knows better what is worth a register.
-  if (!isGpu()) hoistInvariants(launch_.kernel.body);
+  hoistInvariants(launch_.kernel.body, isGpu());
 
   Rewriter define(
       [&](Expr node) {

@@ -14,6 +14,8 @@
 namespace gridfuse::passes {
 namespace {
 
+constexpr int kMostEarlyLoads = 40;
+
 /// Where a lane is along one axis.
 struct Cursor {
   Expr first;   ///< its first point
@@ -413,6 +415,7 @@ class NestEmitter {
         }
       }
     }
+    if (builder_.isGpu()) loadEarly(terms, stores);
     if (!terms.empty()) {
       sums->add(std::move(terms), std::ranges::all_of(reductions, [](const Reduction& r) {
                   return isContraction(r.term);
@@ -436,6 +439,24 @@ class NestEmitter {
           [&] { builder_.emit(store); });
     }
     builder_.forget();
+  }
+
+  /// A GPU's compiler moves no load across a division or a maths function, so each point would
+  /// wait for memory in turn.
+  void loadEarly(const std::vector<Accumulators::Term>& terms, const std::vector<Store>& stores) {
+    Exprs values;
+    for (const Accumulators::Term& term : terms) values.push_back(term.value);
+    for (const Store& store : stores) values.push_back(store.value);
+    Exprs loads;
+    bool branches = false;
+    visit(values, [&](Expr node) {
+      branches = branches || branchesOnAGpu(node);
+      if (node.op() == Op::Load && !node.operand(0)->has(kLoad) &&
+          node->buffer()->place == Place::Global)
+        loads.push_back(node);
+    });
+    if (!branches || std::ssize(loads) > kMostEarlyLoads) return;
+    for (const Expr load : loads) builder_.emit(Let{{}, load});
   }
 
   void loadWide(Point& at) {

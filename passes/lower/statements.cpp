@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/statements.hpp"
+#include "passes/cost.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -44,12 +45,12 @@ ExprSet certainLoads(Block& block) {
   return loads;
 }
 
-Exprs invariantsOf(For& loop) {
+Exprs invariantsOf(For& loop, bool isGpu) {
   ExprSet changing{loop.symbol};
   forEachStatement(loop.body, [&](const Parts& parts) {
     changing.insert(parts.defined.begin(), parts.defined.end());
   });
-  const ExprSet safe = certainLoads(loop.body);
+  const ExprSet safe = isGpu ? ExprSet() : certainLoads(loop.body);
   const Exprs roots = expressionsOf(loop.body);
   Exprs invariants;
   ExprSet found;
@@ -66,7 +67,12 @@ Exprs invariantsOf(For& loop) {
     std::ranges::for_each(node->operands, keep);
   });
   std::ranges::for_each(roots, keep);
-  return invariants;
+  if (!isGpu) return invariants;
+  Exprs costly;
+  visit(invariants, [&](Expr node) {
+    if (branchesOnAGpu(node)) costly.push_back(node);
+  });
+  return costly;
 }
 
 }  // namespace
@@ -93,12 +99,13 @@ std::vector<const Buffer*> buffersOf(Block& block) {
   return buffers;
 }
 
-void hoistInvariants(Block& block) {
+void hoistInvariants(Block& block, bool isGpu) {
   Block result;
   for (Statement& statement : block) {
-    for (Block* inner : partsOf(statement).blocks) hoistInvariants(*inner);
+    for (Block* inner : partsOf(statement).blocks) hoistInvariants(*inner, isGpu);
     if (For* loop = std::get_if<For>(&statement)) {
-      for (const Expr invariant : invariantsOf(*loop)) result.emplace_back(Let{{}, invariant});
+      for (const Expr invariant : invariantsOf(*loop, isGpu))
+        result.emplace_back(Let{{}, invariant});
     }
     result.push_back(std::move(statement));
   }

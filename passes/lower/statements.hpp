@@ -15,8 +15,9 @@ void rewriteExpressions(Block& block, const std::function<Expr(Expr)>& rewriter)
 /// Each buffer that the block touches, once.
 std::vector<const Buffer*> buffersOf(Block& block);
 
-/// Evaluates before each loop what does not change in it. Loops must run at least once.
-void hoistInvariants(Block& block);
+/// Evaluates before each loop what does not change in it. A CPU's loops must run at least once. A
+/// GPU's own compiler knows better what is worth a register, but moves nothing that branches.
+void hoistInvariants(Block& block, bool isGpu);
 
 struct Narrowing {
   bool offsetsFit;

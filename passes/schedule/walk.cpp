@@ -85,7 +85,10 @@ class WalkPlanner {
     const Interval clamped = hull(offsets, {0, 0});
     const bool holds = facts_.inside(domain).proves(le(axis(k) + clamped.low, index) &
                                                     le(index, axis(k) + clamped.high));
-    return holds ? std::optional(clamped) : std::nullopt;
+    if (holds) return clamped;
+    const Interval strays = Intervals()(index - axis(k));
+    return strays.low >= -kMaxOffset && strays.high <= kMaxOffset ? std::optional(strays)
+                                                                  : std::nullopt;
   }
 
   bool findEdges(std::size_t reader) {

@@ -122,6 +122,13 @@ bool takeFirstThatFits(Walk& walk, const std::vector<GpuShape>& shapes) {
     const Exprs expressions = nest.expressions();
     cost += costOf(expressions) - static_cast<double>(readsIn(expressions).size());
   }
+  // A clamped read picks among the elements that it may mean.
+  for (const Walk::Edge& edge : walk.edges) {
+    double elements = 1;
+    for (const Interval offsets : edge.offsets)
+      elements *= static_cast<double>(offsets.high - offsets.low + 1);
+    cost += elements - 1;
+  }
   const int last = walk.rank - 1;
   return std::ranges::any_of(shapes, [&](const GpuShape& shape) {
     const auto cover = [&](int d, int lanes, int unroll) {

@@ -155,8 +155,8 @@ class Simplifier {
   /// A thin update stays one, to be done in place, unless its base is being written whole anyway.
   Grid simplifyUpdate(Grid update) {
     const int borders = bordersIn_[update->base] + 1;
-    const bool joinsItsBase =
-        update->base->kind == GridKind::Map && borders <= kMaxBorders && !readsItsBase(update);
+    const bool joinsItsBase = update->base->kind == GridKind::Map && borders <= kMaxBorders &&
+                              (copiedFrom(update) || !readsItsBase(update));
     const Grid map = isWide(update) || joinsItsBase ? updateAsMap(update) : nullptr;
     if (map == nullptr) return update;
     bordersIn_[map] = isWide(update) ? 0 : borders;

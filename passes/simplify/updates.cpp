@@ -7,6 +7,27 @@
 
 namespace gridfuse::passes {
 
+namespace {
+
+constexpr int kFurthestCopy = 2;
+
+}  // namespace
+
+std::optional<Exprs> copiedFrom(Grid update) {
+  Expr source = update->body;
+  while (source.op() == Op::Read && source->mask().isTrue() && source->grid() != update->base &&
+         isView(source->grid()))
+    source = inlineRead(source);
+  if (source.op() != Op::Read || source->grid() != update->base || !source->mask().isTrue())
+    return std::nullopt;
+  Exprs offsets;
+  for (int d = 0; d < update->rank(); ++d) {
+    const Expr offset = offsets.emplace_back(source->indexes()[d] - update->indexes[d]);
+    if (std::abs(offset.asInt().value_or(INT32_MAX)) > kFurthestCopy) return std::nullopt;
+  }
+  return offsets;
+}
+
 bool isWide(Grid update) {
   return 2 * nominalPoints(update->extents) >= nominalPoints(update->sizes);
 }
@@ -32,6 +53,12 @@ Grid updateAsMap(Grid update) {
   }
   for (std::size_t k = 0; k < local.size(); ++k) {
     if (local[k] == 0 && update->extents[k] != 1) return nullptr;
+  }
+  if (const std::optional<Exprs> offsets = isWide(update) ? std::nullopt : copiedFrom(update)) {
+    Exprs indexes = axes(update->rank());
+    for (int d = 0; d < update->rank(); ++d)
+      indexes[d] = indexes[d] + select(inside, (*offsets)[d], 0);
+    return makeMap(update->sizes, read(update->base, indexes), update->location);
   }
   const Expr value = inlineRead(read(makeMap(update->extents, update->body), local, inside));
   const Expr old = read(update->base, axes(update->rank()), ~inside);

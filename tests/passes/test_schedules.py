@@ -74,6 +74,15 @@ def fixed_edges(a, steps):
         u[0] = 1
     return u
 
+def copied_edges(a, steps):
+    u = copy(a)
+    for _ in range(steps):
+        u[1:-1, 1:-1] = 0.25 * around(u)
+        u[0], u[-1, 1:-1] = u[1], u[-3, 1:-1]
+        u[:, 0] = u[:, 1]
+        u[:, -1] = u[:, -2]
+    return u
+
 def clamped(u, steps):
     for _ in range(steps):
         u = 0.25 * around(pad(u, 1, mode="edge"))
@@ -156,6 +165,7 @@ def cases(h, w):
         "resampled": ((grid(1, 2, h, w), grid(6, 2, 3, 3)), "register tile"),
         "chain": ((grid(h, w),), "walk"),
         "fixed_edges": ((grid(h + 2, w + 2), 11), "walk"),
+        "copied_edges": ((grid(h + 2, w + 2), 9), "walk"),
         "clamped": ((grid(h, w).astype(np.float64), 9), "walk"),
         "wrapped": ((grid(h, w), grid(h, w), 7), "walk"),
         "volume": ((grid(5, h, w), 6), "walk"),
