@@ -20,8 +20,10 @@ constexpr std::size_t kMaxInlineTable = 8;
 // Costs of a map, at each point, up to which it is recomputed rather than stored.
 constexpr double kCostOfView = 1;
 constexpr double kCostForLoopInvariant = 3;
+constexpr double kCostForDecoding = 10;
 constexpr double kCostForBroadcast = 24;
 constexpr double kCostForScalar = 200;
+constexpr int kWidestNarrow = 2;
 // What recomputing may add for each element before staging it in a tile is cheaper.
 constexpr double kCostOfStaging = 10;
 // A chain of maps this long is not repeated for more readers than this.
@@ -179,6 +181,7 @@ class Inliner {
       for (const Expr read : readsIn(grid->body))
         length = std::max(length, chainLengths_[read->grid()]);
       chainLengths_[grid] = length + (isView(grid) ? 0 : 1);
+      if (bytesOf(grid->type) > kWidestNarrow && readsNarrow(grid)) decoders_.insert(grid);
     }
     for (const Grid grid : std::views::reverse(scopes_.grids())) decide(grid);
     program_.items = sequenceOf({});
@@ -238,6 +241,18 @@ class Inliner {
            (read->grid()->rank() == map->rank() && read->grid()->sizes != map->sizes);
   }
 
+  /// Whether each point comes from its own element of a grid of narrow numbers, as a weight does
+  /// that is converted and scaled. Stored, it would only be more to read.
+  [[nodiscard]] bool readsNarrow(Grid map) const {
+    const std::vector<int> used = axesIn(map->body);
+    return std::ranges::any_of(readsIn(map->body), [&](Expr read) {
+      const Grid source = read->grid();
+      const bool isNarrow = source->type != Type::Bool && bytesOf(source->type) <= kWidestNarrow;
+      return (isNarrow || (decoders_.contains(source) && !program_.reasons.contains(source))) &&
+             axesIn(read->indexes()) == used;
+    });
+  }
+
   /// Why the map should be stored, or nothing.
   std::string reasonToStore(Grid map, const std::vector<Use>& uses) {
     const double cost = chainCost_.at(map);
@@ -273,6 +288,7 @@ class Inliner {
     const auto count = static_cast<double>(uses.size());
     if (repeats < 1.1 && count * cost <= std::max(cost, kCostForScalar)) return {};
     if (points == 1 && cost <= kCostForScalar && count <= 16) return {};
+    if ((inLoop || reused) && cost <= kCostForDecoding && decoders_.contains(map)) return {};
     if (inLoop)
       return cost <= kCostForLoopInvariant ? ""
                                            : "it is computed once, before the loop that reads it";
@@ -413,6 +429,7 @@ class Inliner {
   Nesting nesting_;
   Program program_;
   std::unordered_map<Grid, double> chainCost_;
+  std::unordered_set<Grid> decoders_;
   std::unordered_map<Grid, int> readCounts_;
   /// The most maps in a row, views aside, that lead up to a grid.
   std::unordered_map<Grid, int> chainLengths_;
