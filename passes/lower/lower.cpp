@@ -107,6 +107,10 @@ std::vector<KernelLaunch> lowerNest(const Nest& nest, KernelBuilder base, Expr w
     schedule.when = schedule.when & otherwise;
     if (schedule.when.isFalse()) continue;
     adviseOnOrder(nest, flat, schedule, base, surroundings);
+    for (const WideNest& sums : widenSums(flat, schedule, addressOf, base.context())) {
+      launches.push_back(lowerVariant(sums.nest, sums.schedule, base.fork(), work));
+      schedule.when = schedule.when & ~sums.schedule.when;
+    }
     const std::optional<WideNest> wide = widen(flat, schedule, addressOf, base.context());
     if (wide) schedule.when = ~wide->schedule.when;
     launches.push_back(lowerVariant(flat, schedule, base.fork(), work));

@@ -9,6 +9,7 @@
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
 #include "passes/schedule/accesses.hpp"
+#include "passes/schedule/register_tile.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -16,6 +17,10 @@ namespace {
 constexpr int kMaxWidth = 8;
 // Past this cost at each point, arithmetic hides the narrow accesses.
 constexpr double kMaxCost = 120;
+// The rows of each operand in a tile of wide sums, and the narrow bytes that each row has in
+// flight.
+constexpr int kTileRows = 4;
+constexpr int kBytesInFlight = 16;
 constexpr int kFirstWithWideAdditions = 90;
 
 class Widener {
@@ -25,16 +30,10 @@ class Widener {
 
   std::optional<WideNest> run(int width, Schedule schedule) {
     split(width);
-    const Exprs reads = readsIn(nest_.expressions());
-    const auto readRuns = findRuns(reads);
     Exprs writes;
     for (const Sink& sink : nest_.sinks) writes.push_back(read(sink.grid, sink.indexes, sink.mask));
     const auto sinkRuns = findRuns(writes);
-    if (!readRuns || !sinkRuns) return std::nullopt;
-    for (const Run& run : *readRuns) {
-      Exprs& together = schedule.wideReads.emplace_back();
-      for (const std::size_t k : run) together.push_back(reads[k]);
-    }
+    if (!sinkRuns || !findWideReads(nest_.expressions(), schedule)) return std::nullopt;
     for (const Run& run : *sinkRuns) {
       const Sink& first = nest_.sinks[run[0]];
       const auto isAlike = [&](std::size_t k) { return nest_.sinks[k].write == first.write; };
@@ -44,8 +43,18 @@ class Widener {
         return std::nullopt;
     }
     schedule.wideSinks = *sinkRuns;
-    schedule.when = when_;
+    schedule.when = when_ & aligned_;
     return WideNest{std::move(nest_), std::move(schedule)};
+  }
+
+  std::vector<WideNest> runOnSums(int width, bool alongTerms, Schedule schedule) {
+    alongTerms ? splitTerms(width) : split(width);
+    Schedule wide = schedule;
+    if (!findWideReads(expressionsOf(nest_.phases[0]), wide)) return {};
+    wide.description += ", in wide accesses";
+    wide.when = schedule.when & when_ & aligned_;
+    schedule.when = schedule.when & when_ & ~aligned_;
+    return {{nest_, std::move(wide)}, {nest_, std::move(schedule)}};
   }
 
  private:
@@ -55,13 +64,46 @@ class Widener {
     when_ = eq(mod(nest_.extents.back(), width), 0);
     nest_.extents.back() = floorDiv(nest_.extents.back(), width);
     const std::vector<Sink> sinks = std::exchange(nest_.sinks, {});
+    std::vector<Reduction> sums;
+    if (!nest_.phases.empty()) sums.swap(nest_.phases[0].reductions);
     for (int k = 0; k < width; ++k) {
-      Rewriter at({}, kAxis);
+      Rewriter at({}, kAxis | kSymbol);
       at.replace(last_, width * last_ + k);
+      for (const Reduction& sum : sums) {
+        const Expr result = symbol(sum.result.type(), "total");
+        at.replace(sum.result, result);
+        nest_.phases[0].reductions.push_back({sum.op, at(sum.term), result});
+      }
       std::vector<Sink> copies = sinks;
       rewrite(copies, [&](Expr expr) { return at(expr); });
       std::ranges::move(copies, std::back_inserter(nest_.sinks));
     }
+  }
+
+  void splitTerms(int width) {
+    Phase& phase = nest_.phases[0];
+    last_ = axis(nest_.rank() + static_cast<int>(phase.extents.size()) - 1);
+    when_ = eq(mod(phase.extents.back(), width), 0);
+    phase.extents.back() = floorDiv(phase.extents.back(), width);
+    for (Reduction& sum : phase.reductions) {
+      const Expr product = sum.term;
+      const auto at = [&](Expr expr, int k) {
+        return substitute(expr, {{last_, width * last_ + k}});
+      };
+      sum.term = at(product, 0);
+      for (int k = 1; k < width; ++k)
+        sum.term = apply(Op::Fma, {at(product.operand(0), k), at(product.operand(1), k), sum.term});
+    }
+  }
+
+  bool findWideReads(const Exprs& expressions, Schedule& schedule) {
+    const Exprs reads = readsIn(expressions);
+    const auto runs = findRuns(reads);
+    for (const Run& run : runs.value_or(std::vector<Run>())) {
+      Exprs& together = schedule.wideReads.emplace_back();
+      for (const std::size_t k : run) together.push_back(reads[k]);
+    }
+    return runs.has_value();
   }
 
   /// Covers every access that steps evenly along the last axis, or gives nothing.
@@ -89,7 +131,7 @@ class Widener {
           std::gcd(*linearIn(offset, last_)->slope.asInt(), kWidestAccess / bytes);
       if (length == 1 || length * bytes < 4) return std::nullopt;
       require(offset, length);
-      when_ = when_ & eq(mod(addressOf_(row->grid()), length * bytes), 0);
+      aligned_ = aligned_ & eq(mod(addressOf_(row->grid()), length * bytes), 0);
       for (auto& left = rows[row]; !left.empty();) {
         const std::int64_t first = left.begin()->first;
         Run& run = runs.emplace_back();
@@ -117,6 +159,7 @@ class Widener {
   Expr last_;
   Nest nest_;
   Expr when_;
+  Expr aligned_ = boolean(true);
 };
 
 }  // namespace
@@ -145,6 +188,30 @@ std::optional<WideNest> widen(const Nest& nest, const Schedule& plain,
   schedule.description += ", in wide accesses";
   return Widener(nest, addressOf, context.machine)
       .run(std::min(kWidestAccess / widest, kMaxWidth), std::move(schedule));
+}
+
+std::vector<WideNest> widenSums(const Nest& nest, const Schedule& plain,
+                                const std::function<Expr(Grid)>& addressOf, Context& context) {
+  if (!context.machine.isGpu() || !reusesOperands(nest) || nest.phases[0].extents.size() != 1 ||
+      isSmall(nest.phases[0].extents[0]) || nest.phases[0].reductions.size() != 1 ||
+      !isFloat(nest.phases[0].reductions[0].term.type()))
+    return {};
+  const bool alongTerms = plain.phases[0][0].lanes > 1;
+  const int along = alongTerms ? nest.rank() : nest.rank() - 1;
+  int narrowest = kWidestAccess;
+  for (const Stream& stream : streamsOf(nest, 0)) {
+    if (stream.weight == 1 && stream.read && stream.isDense(along))
+      narrowest = std::min(narrowest, bytesOf(stream.memory->type));
+  }
+  if (narrowest >= 4 || !context.choices.pick(true)) return {};
+
+  const int width = alongTerms ? kMaxWidth : kTileRows;
+  Schedule schedule = plain;
+  for (int k = 0; k < nest.rank(); ++k)
+    schedule.axes[k].unroll = k == along ? 1 : std::min(schedule.axes[k].unroll, kTileRows);
+  schedule.phases[0][0].unroll = (alongTerms ? 1 : 2) * kBytesInFlight / (width * narrowest);
+  return Widener(nest, addressOf, context.machine)
+      .runOnSums(width, alongTerms, std::move(schedule));
 }
 
 }  // namespace gridfuse::passes

@@ -19,4 +19,11 @@ struct WideNest {
 std::optional<WideNest> widen(const Nest& nest, const Schedule& plain,
                               const std::function<Expr(Grid memory)>& addressOf, Context& context);
 
+/// The same for a sum of products that waits for a narrow operand, along the axis of its lanes. The
+/// terms are then added in another order, so there is a second form for addresses that are not
+/// aligned, which must give the same bits.
+std::vector<WideNest> widenSums(const Nest& nest, const Schedule& plain,
+                                const std::function<Expr(Grid memory)>& addressOf,
+                                Context& context);
+
 }  // namespace gridfuse::passes
