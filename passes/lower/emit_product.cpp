@@ -50,10 +50,11 @@ class ProductEmitter {
     Expr points, begin;
     Expr position;  ///< the thread's
     int length, pitch;
-    Grid tile;
+    Grids tiles;  ///< one for each of the factor's values
   };
   struct Fetched {
     const Side* side;
+    Grid tile;
     Expr offset, mask, value;
   };
 
@@ -69,11 +70,14 @@ class ProductEmitter {
                    .position = s == 0 ? mod(thread_, factor.lanes)
                                       : floorDiv(thread_, lanes_ / factor.lanes),
                    .length = length,
-                   .pitch = pitch,
-                   .tile = builder_.newMemory({.name = "factor",
-                                               .type = factor.value.type(),
-                                               .place = Place::Tile,
-                                               .count = std::int64_t{2} * staged_.depth * pitch})};
+                   .pitch = pitch};
+      for (const Expr value : factor.values) {
+        sides_[s].tiles.push_back(
+            builder_.newMemory({.name = "factor",
+                                .type = value.type(),
+                                .place = Place::Tile,
+                                .count = std::int64_t{2} * staged_.depth * pitch}));
+      }
       counts[2 - s] = builder_.size(ceilDiv(sides_[s].points, length));
     }
     const Exprs digits = digitsOf(builder_, builder_.group(), counts);
@@ -131,11 +135,14 @@ class ProductEmitter {
         place(point, termAxes, step * staged_.depth + term);
         const Expr isTerm =
             mod(terms, staged_.depth) == 0 ? boolean(true) : lt(step * staged_.depth + term, terms);
-        const Expr value = underMask(at(point, side.factor->value), isTerm);
-        fetched.push_back(
-            {&side, term * side.pitch + (alongTerms ? down : slotOf(side, own)), exists,
-             builder_.let("factor",
-                          builder_.lower(select(isTerm, value, constant(value.type(), 0))))});
+        for (std::size_t k = 0; k < side.tiles.size(); ++k) {
+          const Expr value = underMask(at(point, side.factor->values[k]), isTerm);
+          fetched.push_back(
+              {&side, side.tiles[k], term * side.pitch + (alongTerms ? down : slotOf(side, own)),
+               exists,
+               builder_.let("factor",
+                            builder_.lower(select(isTerm, value, constant(value.type(), 0))))});
+        }
       }
     }
     return fetched;
@@ -147,26 +154,35 @@ class ProductEmitter {
   }
 
   void store(const std::vector<Fetched>& fetched, Expr half) {
-    for (const auto& [side, offset, mask, value] : fetched)
-      builder_.storeAdjacent(side->tile, half * staged_.depth * side->pitch + offset,
+    for (const auto& [side, tile, offset, mask, value] : fetched)
+      builder_.storeAdjacent(tile, half * staged_.depth * side->pitch + offset,
                              builder_.lower(mask), {value});
+  }
+
+  /// The thread's points in one row of a tile.
+  Exprs loadOwn(const Side& side, Grid tile, Expr row) {
+    Exprs values;
+    for (int first = 0; first < staged_.unroll; first += kRun) {
+      const Expr offset = row * side.pitch + first * side.factor->lanes + side.position * kRun;
+      values = concatenated(values, builder_.loadAdjacent(tile, offset, boolean(true), kRun));
+    }
+    return values;
   }
 
   void multiply(Accumulators& sums, Expr half) {
     std::vector<Accumulators::Term> terms;
     for (int term = 0; term < staged_.depth; ++term) {
-      std::array<Exprs, 2> values;
+      std::array<std::vector<Exprs>, 2> values;
       for (int s = 0; s < 2; ++s) {
-        const Side& side = sides_[s];
-        for (int first = 0; first < staged_.unroll; first += kRun) {
-          const Expr offset = (half * staged_.depth + term) * side.pitch +
-                              first * side.factor->lanes + side.position * kRun;
-          values[s] = concatenated(values[s],
-                                   builder_.loadAdjacent(side.tile, offset, boolean(true), kRun));
-        }
+        for (const Grid tile : sides_[s].tiles)
+          values[s].push_back(loadOwn(sides_[s], tile, half * staged_.depth + term));
       }
-      for (const Expr b : values[1]) {
-        for (const Expr a : values[0]) terms.push_back({0, terms.size(), 0, a * b, boolean(true)});
+      for (std::size_t sum = 0; sum < staged_.products.size(); ++sum) {
+        std::size_t point = 0;
+        for (const Expr b : values[1][staged_.products[sum][1]]) {
+          for (const Expr a : values[0][staged_.products[sum][0]])
+            terms.push_back({sum, point++, 0, a * b, boolean(true)});
+        }
       }
       builder_.forget();
       sums.add(std::exchange(terms, {}), true);
@@ -174,7 +190,6 @@ class ProductEmitter {
   }
 
   void finish(const Exprs& totals) {
-    const Expr result = nest_.phases[0].reductions[0].result;
     auto total = totals.begin();
     for (const std::vector<int>& own : pointsOf(std::array{staged_.unroll, staged_.unroll})) {
       Exprs point = point_;
@@ -185,8 +200,10 @@ class ProductEmitter {
         place(point, side.factor->axes, number);
         live = live & lt(number, side.points);
       }
+      ExprMap results;
+      for (const Reduction& sum : nest_.phases[0].reductions) results[sum.result] = *total++;
       const auto here = [&](Expr expr) {
-        return builder_.lower(underMask(substitute(at(point, expr), {{result, *total}}), live));
+        return builder_.lower(underMask(substitute(at(point, expr), results), live));
       };
       std::vector<Store> stores;
       for (const Sink& sink : nest_.sinks) {
@@ -194,7 +211,6 @@ class ProductEmitter {
                           builder_.let("value", here(sink.value))});
       }
       for (const Store& each : stores) builder_.emit(each);
-      ++total;
     }
   }
 

@@ -12,6 +12,7 @@ namespace gridfuse::passes {
 namespace {
 
 constexpr int kDepth = 8;
+constexpr std::size_t kMostValues = 2;
 constexpr int kFewestPoints = 24;
 constexpr int kFewestTerms = 16;
 // Longer sums need totals to stay accurate, and with few tiles must be split among blocks.
@@ -32,7 +33,7 @@ int depthFor(const Exprs& extents) {
 }
 
 bool isDenseAlongTerms(const Nest& nest, const StagedProduct::Factor& factor) {
-  const Exprs reads = readsIn(factor.value);
+  const Exprs reads = readsIn(factor.values);
   int votes = 0;
   for (const Stream& stream : streamsOf(nest, 0)) {
     if (std::ranges::count(reads, stream.read) == 0) continue;
@@ -48,15 +49,25 @@ bool isPlain(const Sink& sink) {
 }
 
 std::optional<StagedProduct> findFactors(const Nest& nest) {
-  const Expr term = nest.phases[0].reductions[0].term;
-  const int first = uses(term.operand(0), axis(nest.rank() - 1)) ? 0 : 1;
-  StagedProduct staged{.factors = {{{.value = term.operand(first), .lanes = 16},
-                                    {.value = term.operand(1 - first), .lanes = 8}}},
+  StagedProduct staged{.factors = {{{.lanes = 16}, {.lanes = 8}}},
                        .depth = depthFor(nest.phases[0].extents)};
+  for (const Reduction& sum : nest.phases[0].reductions) {
+    const int first = uses(sum.term.operand(0), axis(nest.rank() - 1)) ? 0 : 1;
+    std::array<std::size_t, 2>& product = staged.products.emplace_back();
+    for (int side = 0; side < 2; ++side) {
+      Exprs& values = staged.factors[side].values;
+      const Expr value = sum.term.operand(side == 0 ? first : 1 - first);
+      product[side] = std::ranges::find(values, value) - values.begin();
+      if (product[side] == values.size()) values.push_back(value);
+      if (values.size() > kMostValues || axesIn(value) != axesIn(values[0]) ||
+          value.type() != values[0].type())
+        return std::nullopt;
+    }
+  }
   auto& [a, b] = staged.factors;
   for (int k = 0; k < nest.rank(); ++k) {
-    const bool inA = uses(a.value, axis(k));
-    (inA == uses(b.value, axis(k)) ? staged.sharedAxes : inA ? a.axes : b.axes).push_back(k);
+    const bool inA = uses(a.values[0], axis(k));
+    (inA == uses(b.values[0], axis(k)) ? staged.sharedAxes : inA ? a.axes : b.axes).push_back(k);
   }
   if (a.axes.empty() || b.axes.empty() || a.axes.back() != nest.rank() - 1) return std::nullopt;
   for (StagedProduct::Factor& factor : staged.factors)
@@ -73,7 +84,7 @@ Exprs extentsAt(const Nest& nest, const std::vector<int>& axes) {
 }
 
 std::vector<StagedProduct> stageProduct(const Nest& nest, Context& context) {
-  if (!context.machine.isGpu() || !reusesOperands(nest) || nest.phases[0].reductions.size() != 1 ||
+  if (!context.machine.isGpu() || !reusesOperands(nest) ||
       costOf(expressionsOf(nest.sinks)) > kMaxSinkCost || !std::ranges::all_of(nest.sinks, isPlain))
     return {};
   std::optional<StagedProduct> staged = findFactors(nest);
@@ -91,7 +102,7 @@ std::vector<StagedProduct> stageProduct(const Nest& nest, Context& context) {
   };
   pays = pays & le(terms, kTermsForEachTile * (tilesOf(4) + 1));
   const StagedProduct::Factor& second = staged->factors[1];
-  const Expr isLarge = bytesOf(second.value.type()) > 4
+  const Expr isLarge = staged->products.size() * bytesOf(second.values[0].type()) > 4
                            ? boolean(false)
                            : le(context.choices.pick(kEnoughLargeTiles, {1}), tilesOf(8)) &
                                  lt(4 * second.lanes, product(extentsAt(nest, second.axes)));

@@ -12,7 +12,8 @@ namespace gridfuse::passes {
 /// out a few terms of each factor at a time into shared memory.
 struct StagedProduct {
   struct Factor {
-    Expr value;
+    /// Several if the nest has several sums, as a complex product has. They use the same axes.
+    Exprs values;
     std::vector<int> axes;
     /// Whether memory holds its terms side by side, and not its points.
     bool isDenseAlongTerms = false;
@@ -20,6 +21,8 @@ struct StagedProduct {
   };
   /// The first has the nest's last axis.
   std::array<Factor, 2> factors;
+  /// For each sum, which value of each factor it multiplies.
+  std::vector<std::array<std::size_t, 2>> products;
   std::vector<int> sharedAxes;
   /// A thread's points of each factor.
   int unroll = 1;
