@@ -12,20 +12,34 @@ constexpr int kStripVectors = 8;
 // How many rows ahead a strip asks for what it will gather.
 constexpr int kRowsAhead = 8;
 
-/// The host's transposition of `operand`, over `ranges`, into `to[offset]`.
+std::int64_t stepOf(Expr operand, const Transposition& tile) {
+  return *linearIn(operand->indexes()[0], axis(tile.across))->slope.asInt();
+}
+
+/// How far the elements of `operand` lie after those of `first`, if they lie between them.
+std::optional<std::int64_t> placeBetween(Expr first, Expr operand, const Transposition& tile) {
+  const auto gap = (operand->indexes()[0] - first->indexes()[0]).asInt();
+  const bool isBetween = first->grid() == operand->grid() && gap >= 0 && gap < stepOf(first, tile);
+  return isBetween ? gap : std::nullopt;
+}
+
+/// The host's transposition of `operand`, over `ranges`, into `to[offset]`. The elements between
+/// its own get rows too, and so do `more` after the last.
 Transpose transposeOf(KernelBuilder& builder, Expr operand, Grid to, Expr offset,
-                      const Transposition& tile, const std::vector<Range>& ranges) {
+                      const Transposition& tile, const std::vector<Range>& ranges,
+                      std::int64_t more = 0) {
+  const std::int64_t step = stepOf(operand, tile);
   Exprs corner;
   for (const Range& range : ranges) corner.push_back(range.begin);
   const Expr from = operand->indexes()[0];
   const auto length = [&](int k) { return ranges[k].end - ranges[k].begin; };
   return {builder.bufferOf(to),
           substituteAxes(offset, corner),
-          linearIn(offset, axis(tile.across))->slope,
+          floorDiv(linearIn(offset, axis(tile.across))->slope, step),
           builder.bufferOf(operand->grid()),
           substituteAxes(from, corner),
           linearIn(from, axis(tile.along))->slope,
-          length(tile.across),
+          (length(tile.across) - 1) * step + 1 + more,
           length(tile.along)};
 }
 
@@ -43,8 +57,6 @@ void stageTransposed(KernelBuilder& builder, Nest& nest, const Schedule& schedul
     ranges[k].end = builder.letIndex("end", minimum(ranges[k].end, ranges[k].begin + length(k)));
   // The spare columns put a column's elements in different banks, or different cache sets.
   const int pitch = length(along) + (builder.isGpu() ? 1 : builder.lanes());
-  const Expr inTile =
-      (axis(across) - ranges[across].begin) * pitch + axis(along) - ranges[along].begin;
   Exprs corner;
   Expr runs = boolean(true);
   for (const Range& range : ranges) {
@@ -57,17 +69,32 @@ void stageTransposed(KernelBuilder& builder, Nest& nest, const Schedule& schedul
   Exprs swapped = corner;
   swapped[along] = axis(0);
   swapped[across] = axis(1);
-  for (const Expr operand : transposition.reads) {
+  ExprSet staged;
+  Exprs operands = transposition.reads;
+  std::ranges::stable_sort(operands, {},
+                           [](Expr e) { return Polynomial::of(e->indexes()[0]).constantTerm(); });
+  for (const Expr operand : operands) {
+    if (staged.contains(operand)) continue;
+    const std::int64_t step = builder.isGpu() ? 1 : stepOf(operand, transposition);
+    const Expr inTile =
+        (axis(across) - ranges[across].begin) * step * pitch + axis(along) - ranges[along].begin;
     const Grid tile = builder.newMemory({.name = "tile",
                                          .type = operand.type(),
                                          .place = Place::Tile,
-                                         .count = std::int64_t{pitch} * length(across)});
+                                         .count = step * pitch * length(across)});
     fromTiles.replace(operand, read(tile, std::span(&inTile, 1)));
     copy.sinks.push_back(
         {tile, {substituteAxes(inTile, swapped)}, substituteAxes(operand, swapped), boolean(true)});
     if (builder.isGpu()) continue;
+    std::int64_t more = 0;
+    for (const Expr other : operands) {
+      const auto place = placeBetween(operand, other, transposition);
+      if (!place || !staged.insert(other).second) continue;
+      fromTiles.replace(other, read(tile, Exprs{inTile + *place * pitch}));
+      more = std::max(more, *place);
+    }
     builder.branch(runs, [&] {
-      builder.emit(transposeOf(builder, operand, tile, inTile, transposition, ranges));
+      builder.emit(transposeOf(builder, operand, tile, inTile, transposition, ranges, more));
     });
   }
   if (builder.isGpu()) {
@@ -136,9 +163,9 @@ bool transposeDirectly(KernelBuilder& builder, const Nest& nest, const Schedule&
   const Sink& sink = nest.sinks[0];
   const auto along = linearIn(sink.indexes[0], axis(tile.along));
   const auto across = linearIn(sink.indexes[0], axis(tile.across));
-  if (sink.value != tile.reads[0] || !sink.mask.isTrue() || sink.write != Write::Distinct ||
-      sink.indexes[0]->has(kRead | kCheck) || !along || along->slope != 1 || !across ||
-      across->slope->has(kAxis)) {
+  if (sink.value != tile.reads[0] || stepOf(sink.value, tile) != 1 || !sink.mask.isTrue() ||
+      sink.write != Write::Distinct || sink.indexes[0]->has(kRead | kCheck) || !along ||
+      along->slope != 1 || !across || across->slope->has(kAxis)) {
     return false;
   }
   builder.emit(transposeOf(builder, sink.value, sink.grid, sink.indexes[0], tile, share.axes));

@@ -120,11 +120,14 @@ std::optional<Schedule> Scheduler::withTile(int lanes) {
         std::abs(stream.slopes[along].asInt().value_or(99)) <= 4) {
       continue;
     }
-    const auto across =
-        static_cast<int>(std::ranges::find(stream.slopes, Expr(1)) - stream.slopes.begin());
+    // The parts of complex elements lie two apart, and colours three or four.
+    int across = along;
+    for (int step = 1; step <= 4 && across >= along; ++step)
+      across = static_cast<int>(std::ranges::find(stream.slopes, step) - stream.slopes.begin());
+    const int mostBytes = context_.machine.isGpu() ? kMaxTransposedBytes : bytesOf(Type::C128);
     if (across >= along || isSmall(extents[across]) ||
         (tile.across >= 0 && across != tile.across) ||
-        bytes + bytesOf(stream.memory->type) > kMaxTransposedBytes) {
+        bytes + bytesOf(stream.memory->type) > mostBytes) {
       continue;
     }
     bytes += bytesOf(stream.memory->type);
