@@ -156,9 +156,9 @@ class KernelVerifier {
   void verifyWide(const Access& access, const Exprs& elements) const {
     verifyAccess(access);
     const std::size_t bytes = elements.size() * bytesOf(access.buffer->type);
-    require(
-        isGpu_ && access.buffer->place != Place::Owned && (bytes == 4 || bytes == 8 || bytes == 16),
-        "a wide access is impossible");
+    const bool fits = isGpu_ ? bytes == 4 || bytes == 8 || bytes == 16
+                             : access.laneStride.asInt() == std::ssize(elements);
+    require(fits && access.buffer->place != Place::Owned, "a wide access is impossible");
     for (Expr element : elements) verifyBuffer(access.buffer, element.type());
   }
 

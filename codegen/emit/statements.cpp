@@ -110,7 +110,7 @@ class Statements {
   void emit(const WideStore& wide) {
     Values elements = values_(wide.values);
     for (Value& element : elements) element = builder_.toStored(element);
-    target_.warp().storeWide(values_.addressOf(wide.to), elements, wide.mode);
+    target_.storeWide(values_.addressOf(wide.to), elements, wide.mode);
   }
 
   void emit(const Shuffle& shuffle) {

@@ -19,7 +19,6 @@ struct Address {
 class WarpOperations {
  public:
   virtual Values loadWide(const Address& from, std::size_t count) = 0;
-  virtual void storeWide(const Address& to, const Values& values, Store::Mode mode) = 0;
   virtual Value shuffle(Value value, int distance) = 0;
   virtual void syncWarp() = 0;
 
@@ -52,6 +51,7 @@ class Target {
   virtual Value lane() = 0;
   virtual Value load(const Address& from) = 0;
   virtual void store(const Address& to, Value value, Store::Mode mode) = 0;
+  virtual void storeWide(const Address& to, const Values& values, Store::Mode mode) = 0;
 
   /// Fmod or a Maths operation, on f32 or f64 operands of one shape.
   virtual Value maths(Op op, Type type, const Values& operands) = 0;

@@ -49,6 +49,10 @@ class HostTarget final : public Target {
     memory_.store(to, value, mode);
   }
 
+  void storeWide(const Address& to, const Values& values, Store::Mode mode) override {
+    memory_.storeInterleaved(to, values, mode);
+  }
+
   Value maths(Op op, Type type, const Values& operands) override {
     return emitHostMaths(builder_, op, type, operands);
   }

@@ -1,5 +1,6 @@
 #include "codegen/host/memory.hpp"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 
@@ -286,6 +287,25 @@ void HostMemory::store(const Address& to, Value value, Store::Mode mode) {
     builder_.CreateMaskedScatter(value, advance(to, laneOffsets(to)), alignmentOf(to), maskOf(to));
   } else {
     storeEachLane(to, value, mode);
+  }
+}
+
+void HostMemory::storeInterleaved(const Address& to, Values values, Store::Mode mode) {
+  const auto count = static_cast<int>(values.size());
+  for (Value& value : values) value = builder_.spread(value, lanes_);
+  Value all = llvm::concatenateVectors(builder_, values);
+  for (int first = 0; first < count * lanes_; first += lanes_) {
+    const auto laneOf = [&](int position) { return (first + position) / count; };
+    Address piece = to;
+    piece.pointer = advance(to, builder_.getInt64(first));
+    piece.laneStride = Builder::integer(to.laneStride, 1);
+    if (Builder::lanesOf(to.mask) > 1)
+      piece.mask = builder_.shuffle(to.mask, to.mask, lanes_, laneOf);
+    store(piece,
+          builder_.shuffle(
+              all, all, lanes_,
+              [&](int position) { return (first + position) % count * lanes_ + laneOf(position); }),
+          mode);
   }
 }
 

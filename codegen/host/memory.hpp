@@ -21,6 +21,8 @@ class HostMemory {
 
   Value load(const Address& from);
   void store(const Address& to, Value value, Store::Mode mode);
+  /// Each lane's values side by side, where the stride between lanes is their number.
+  void storeInterleaved(const Address& to, Values values, Store::Mode mode);
   /// 0, 1, 2, …
   Value laneNumbers(llvm::Type* type);
 

@@ -227,14 +227,17 @@ void KernelBuilder::allowStreaming(const Nest& flat, int laneAxis, bool skewed) 
   for (const Sink* sink : flat.allSinks()) {
     const Buffer* buffer = bufferOf(sink->grid);
     const auto line = linearIn(sink->indexes[0], axis(laneAxis));
+    const bool isInterleaved =
+        line && line->slope != 1 &&
+        line->slope == std::ranges::count(flat.allSinks(), sink->grid, &Sink::grid);
     if (buffer->place != Place::Global || sink->write != Write::Distinct || !line ||
-        line->slope != 1 || line->rest->has(kRead | kCheck) ||
+        (line->slope != 1 && !isInterleaved) || line->rest->has(kRead | kCheck) ||
         lanes() * bytesOf(buffer->type) < context_->machine.vectorBytes ||
         std::ranges::count(read, sink->grid) > 0) {
       continue;
     }
     Expr streams = isLarge;
-    for (const int k : skewed ? std::vector<int>() : axesIn(line->rest)) {
+    for (const int k : skewed && !isInterleaved ? std::vector<int>() : axesIn(line->rest)) {
       const auto row = linearIn(line->rest, axis(k));
       streams =
           streams & (row && isHost(row->slope) ? eq(mod(row->slope, lanes()), 0) : boolean(false));

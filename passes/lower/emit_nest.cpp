@@ -10,6 +10,7 @@
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
 #include "passes/lower/accumulators.hpp"
+#include "passes/lower/interleaving.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -381,6 +382,7 @@ class NestEmitter {
     std::vector<Accumulators::Term> terms;
     std::vector<Store> stores;
     std::vector<WideStore> wideStores;
+    std::unordered_map<Expr, Exprs> loaded;
     std::unordered_map<const Buffer*, Expr> streamed;
     for (const Sink& sink : sinks)
       streamed[builder_.bufferOf(sink.grid)] = builder_.streams(sink.grid);
@@ -389,7 +391,7 @@ class NestEmitter {
         std::vector<int> steps = outerPoints[n];
         steps.insert(steps.end(), inner.begin(), inner.end());
         Point at(*this, steps, results_[n]);
-        loadWide(at);
+        if (sums != nullptr || nest_.phases.empty()) loadWide(at, loaded);
         const std::size_t firstStore = stores.size();
         for (std::size_t r = 0; r < reductions.size(); ++r) {
           const std::size_t copy = inner.empty() ? 0 : inner.back() % sums->copies();
@@ -432,11 +434,11 @@ class NestEmitter {
     const auto isStreamed = [&](const Store& store) {
       return store.to.mask.isTrue() || !hasFastPath_;
     };
-    for (const Store& store : stores) {
+    for (const std::span<const Store> run : interleavedRuns(stores)) {
       builder_.branch(
-          isStreamed(store) ? streamed[store.to.buffer] : boolean(false),
-          [&] { builder_.emit(Store{store.to, store.value, Store::Mode::Stream}); },
-          [&] { builder_.emit(store); });
+          isStreamed(run[0]) ? streamed[run[0].to.buffer] : boolean(false),
+          [&] { builder_.emit(storeAsOne(run, Store::Mode::Stream)); },
+          [&] { builder_.emit(storeAsOne(run, run[0].mode)); });
     }
     builder_.forget();
   }
@@ -459,14 +461,18 @@ class NestEmitter {
     for (const Expr load : loads) builder_.emit(Let{{}, load});
   }
 
-  void loadWide(Point& at) {
+  /// `loaded` has the runs that the lane's other points have read, by their first elements.
+  void loadWide(Point& at, std::unordered_map<Expr, Exprs>& loaded) {
     for (const Exprs& run : schedule_.wideReads) {
       const Expr first = at(run[0]);
       // Its mask may be false here.
       if (first.op() != Op::Read) continue;
-      const Exprs elements =
-          builder_.loadAdjacent(first->grid(), builder_.lower(first->indexes()[0]),
-                                builder_.lower(first->mask()), static_cast<int>(run.size()));
+      Exprs& elements = loaded[first];
+      if (elements.empty()) {
+        elements =
+            builder_.loadAdjacent(first->grid(), builder_.lower(first->indexes()[0]),
+                                  builder_.lower(first->mask()), static_cast<int>(run.size()));
+      }
       for (std::size_t k = 0; k < run.size(); ++k) at.replace(run[k], elements[k]);
     }
   }
