@@ -9,6 +9,7 @@
 #include "jit/dumps.hpp"
 #include "jit/environment.hpp"
 #include "jit/large_stack.hpp"
+#include "jit/partition.hpp"
 #include "passes/gradient/gradient.hpp"
 #include "passes/pipeline.hpp"
 #include "passes/simplify/split_complex.hpp"
@@ -27,14 +28,8 @@ Graph traced(std::string_view stage, Graph graph, const Trace& trace) {
 }
 
 Graph graphOf(const Compilation& job) {
-  const auto& backwards = job.name.backwards;
-  if (job.signature.size() < backwards.size()) {
-    reject(ErrorKind::Call, "a backward pass needs a last argument: a tuple of seeds");
-  }
-  auto seeds = job.signature.end() - std::ssize(backwards);
-  Graph graph = elaborate(job.module, job.name.entry, {job.signature.begin(), seeds});
-  for (const auto& arrays : backwards) graph = deriveBackward(std::move(graph), arrays, *seeds++);
-  return traced("ir", splitComplex(graph), job.trace);
+  const auto build = job.name.stage.empty() ? wholeGraph : stageGraph;
+  return traced("ir", build(job.module, job.name, job.signature), job.trace);
 }
 
 std::vector<Tensor> resultShapes(const Graph& graph) {
@@ -48,6 +43,17 @@ std::vector<Tensor> resultShapes(const Graph& graph) {
 }
 
 }  // namespace
+
+Graph wholeGraph(const Module& module, const FunctionName& name, const Signature& signature) {
+  const auto& backwards = name.backwards;
+  if (signature.size() < backwards.size()) {
+    reject(ErrorKind::Call, "a backward pass needs a last argument: a tuple of seeds");
+  }
+  auto seeds = signature.end() - std::ssize(backwards);
+  Graph graph = elaborate(module, name.entry, {signature.begin(), seeds});
+  for (const auto& arrays : backwards) graph = deriveBackward(std::move(graph), arrays, *seeds++);
+  return splitComplex(graph);
+}
 
 Compilation compilationOf(const Module& module, const FunctionName& name,
                           const Signature& signature) {

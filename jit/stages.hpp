@@ -21,6 +21,9 @@ struct Compilation {
 Compilation compilationOf(const Module& module, const FunctionName& name,
                           const Signature& signature);
 
+/// The graph of a function or of its backward pass, in the current Arena. It has no complex type.
+Graph wholeGraph(const Module& module, const FunctionName& name, const Signature& signature);
+
 enum class Depth : std::uint8_t { Graph, Kernels, Code };
 
 /// Runs the compiler as far as `depth`. At Kernels the plan has no code, and at Graph it is empty.

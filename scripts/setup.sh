@@ -77,7 +77,7 @@ need_build_packages() {
 
 need_test_packages() {
   need_debian_packages qemu-user
-  need_python_packages pytest pytest-xdist numpy torch jax numba pillow nibabel ml_dtypes
+  need_python_packages pytest pytest-xdist numpy torch jax numba pillow nibabel dask distributed zarr ml_dtypes
 }
 
 # Arguments go to CMake. A build folder that exists keeps its generator and other settings.

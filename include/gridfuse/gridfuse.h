@@ -327,6 +327,21 @@ GRIDFUSE_API gridfuse_status gridfuse_result_shapes(gridfuse_function* function,
 GRIDFUSE_API gridfuse_status gridfuse_backward(gridfuse_function* function, const size_t* arrays,
                                                size_t array_count, gridfuse_function** backward);
 
+/* Arrays in chunks */
+
+/* Plans a call on arrays that are in chunks, as stages with a task for each chunk, and gives the
+ * plan as JSON, to be released; docs/partition.md describes it. It reads no data. `chunks` is JSON
+ * too: for each array among the arguments, depth first, and each of its axes, the lengths of the
+ * chunks, as in "[[[64, 36], [100]]]". */
+GRIDFUSE_API gridfuse_status gridfuse_partition(gridfuse_function* function,
+                                                const gridfuse_value* arguments,
+                                                size_t argument_count, const char* chunks,
+                                                gridfuse_value* output);
+/* The function that a stage's tasks call, by its `name` in the plan. Any process that has the same
+ * program and the same version of gridfuse can ask for it. */
+GRIDFUSE_API gridfuse_status gridfuse_stage(gridfuse_function* function, const char* name,
+                                            gridfuse_function** stage);
+
 /* Looking inside
  *
  * gridfuse_emit and gridfuse_explain give a string, to be released. They read no data, so `data`

@@ -34,10 +34,13 @@ class Call(NamedTuple):
         return given
 
     def invoke(
-        self, action: Literal["run", "shapes", "explain", "bench"], format: str = "text"
+        self,
+        action: Literal["run", "shapes", "explain", "bench", "partition"],
+        detail: str = "text",
     ) -> Any:
+        """`detail` is the format for "explain", and the chunks for "partition"."""
         return self.function._invoke(
-            action, self.values, self.keywords, self.out, self.stream, format
+            action, self.values, self.keywords, self.out, self.stream, detail
         )
 
     def shapes(self) -> tuple[Any, tuple[bool, ...]]:

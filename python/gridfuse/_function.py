@@ -112,6 +112,10 @@ class Function(_native.Callable):
             self._backward_passes[arrays] = backward
         return self._backward_passes[arrays]
 
+    def _stage(self, name: str) -> Function:
+        """What the tasks of one stage of a call on chunks run."""
+        return CompiledFunction(self._program, _native.stage(self._handle, name))
+
     def _error(self, status: int, message: str) -> BaseException:
         return _errors.from_status(status, self._program._relocate(message))
 

@@ -189,7 +189,8 @@ def is_numpy(value: object) -> bool:
 
 
 def _library_name(array: object) -> str:
-    for module, name in (("torch", "Tensor"), ("jax", "Array"), ("cupy", "ndarray")):
+    kinds = {"torch": "Tensor", "jax": "Array", "cupy": "ndarray", "dask.array": "Array"}
+    for module, name in kinds.items():
         if _is_instance(array, module, name):
             return module
     if hasattr(array, "__dlpack__") and hasattr(array, "__array_namespace__"):
@@ -217,4 +218,8 @@ def library_for(arrays: list[Any]) -> Library:
     name, example = examples.popitem()
     if name == "torch":
         return _torch()
+    if name == "dask.array":
+        from ._dask import Dask
+
+        return Dask()
     return {"jax": _Jax, "cupy": _CuPy}.get(name, _DLPack)(example)

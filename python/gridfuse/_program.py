@@ -52,7 +52,7 @@ class Program:
         return f"<gridfuse program {self.__origin[0]}: {', '.join(self.__functions)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return from_text, (_native.source(self.__native), *self.__origin)
+        return from_text, (_native.source(self.__native), *self.__origin, self._relocate)
 
     __iter__ = None  # or `__getitem__` would be tried with integers
 

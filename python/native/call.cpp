@@ -86,6 +86,14 @@ Object Call::explain(const char* format) {
   return makeString(text.value);
 }
 
+Object Call::partition(const char* chunks) {
+  const auto values = arguments_.values();
+  OwnedValue text;
+  releaseLock(this);
+  finish(gridfuse_partition(function_, values.data(), values.size(), chunks, &text.value));
+  return makeString(text.value);
+}
+
 Object Call::bench(const gridfuse_program* program) {
   const auto values = arguments_.values();
   OwnedValue reports;

@@ -18,6 +18,8 @@ class Call {
   /// The results as Views without data, and for each array argument whether it would be written.
   Object shapes();
   Object explain(const char* format);
+  /// The plan for chunks, as JSON.
+  Object partition(const char* chunks);
   /// The report as text, as JSON and as a trace.
   Object bench(const gridfuse_program* program);
   /// Of the last `run`.

@@ -167,9 +167,9 @@ Object invoke(PyObject* self, PyObject* tuple) {
   PyObject* keywords = nullptr;
   PyObject* out = Py_None;
   unsigned long long stream = 0;
-  const char* format = "text";
+  const char* detail = "text";
   parse(tuple, "sO!O!|OKs", &action, &PyTuple_Type, &values, &PyTuple_Type, &keywords, &out,
-        &stream, &format);
+        &stream, &detail);
   const Object handle = Object::share(callableOf(self).handle);
   Arguments arguments(functionIn(handle.get()), PyTuple_Size(values));
   bool plain = true;
@@ -183,7 +183,8 @@ Object invoke(PyObject* self, PyObject* tuple) {
   }
   Call call(self, functionIn(handle.get()), arguments, reinterpret_cast<gridfuse_stream>(stream));
   if (std::string_view(action) == "shapes") return call.shapes();
-  if (std::string_view(action) == "explain") return call.explain(format);
+  if (std::string_view(action) == "explain") return call.explain(detail);
+  if (std::string_view(action) == "partition") return call.partition(detail);
   if (std::string_view(action) == "bench") return call.bench(programOf(handle.get()));
   return call.run();
 }

@@ -104,6 +104,15 @@ Object backward(PyObject* arguments) {
   return makeHandle(function, static_cast<PyObject*>(PyCapsule_GetContext(handle)));
 }
 
+Object stage(PyObject* arguments) {
+  PyObject* handle = nullptr;
+  const char* name = nullptr;
+  parse(arguments, "Os", &handle, &name);
+  gridfuse_function* function = nullptr;
+  check(gridfuse_stage(functionIn(handle), name, &function));
+  return makeHandle(function, static_cast<PyObject*>(PyCapsule_GetContext(handle)));
+}
+
 }  // namespace
 
 gridfuse_function* functionIn(PyObject* handle) {
@@ -115,13 +124,14 @@ const gridfuse_program* programOf(PyObject* handle) {
 }
 
 PyMethodDef* programMethods() {
-  static std::array<PyMethodDef, 8> methods = {
+  static std::array<PyMethodDef, 9> methods = {
       {{"load", moduleFunction<load>, METH_VARARGS, nullptr},
        {"load_text", moduleFunction<loadText>, METH_VARARGS, nullptr},
        {"source", moduleFunction<source>, METH_O, nullptr},
        {"function_names", moduleFunction<functionNames>, METH_O, nullptr},
        {"find", moduleFunction<find>, METH_VARARGS, nullptr},
        {"describe", moduleFunction<describe>, METH_O, nullptr},
+       {"stage", moduleFunction<stage>, METH_VARARGS, nullptr},
        {"backward", moduleFunction<backward>, METH_VARARGS, nullptr}}};
   return methods.data();
 }

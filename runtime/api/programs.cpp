@@ -96,6 +96,18 @@ gridfuse_status gridfuse_backward(gridfuse_function* function, const size_t* arr
   return guarded([&] {
     required(backward, "backward") = nullptr;
     if (array_count != 0) required(arrays, "arrays");
-    *backward = &required(function, "function").backward({arrays, arrays + array_count});
+    FunctionName name = required(function, "function").name;
+    name.backwards.emplace_back(arrays, arrays + array_count);
+    *backward = &function->derive(name);
+  });
+}
+
+gridfuse_status gridfuse_stage(gridfuse_function* function, const char* name,
+                               gridfuse_function** stage) {
+  return guarded([&] {
+    required(stage, "stage") = nullptr;
+    FunctionName derived = required(function, "function").name;
+    derived.stage = &required(name, "name");
+    *stage = &function->derive(derived);
   });
 }

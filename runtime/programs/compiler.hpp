@@ -12,13 +12,15 @@
 
 namespace gridfuse {
 
-/// A function of the source, or a backward pass of one.
+/// A function of the source, a backward pass of one, or a stage of either.
 struct FunctionName {
   std::string entry;
   /// The `arrays` of each gridfuse_backward that led to it, the first first.
   std::vector<std::vector<std::size_t>> backwards;
+  /// As gridfuse_partition names it; empty for a whole function.
+  std::string stage;
 
-  bool operator==(const FunctionName&) const = default;
+  auto operator<=>(const FunctionName&) const = default;
 };
 
 struct Interpreted {

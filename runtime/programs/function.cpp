@@ -5,6 +5,7 @@
 #include "runtime/host/fork_delay.hpp"
 #include "runtime/programs/packaged_versions.hpp"
 #include "runtime/programs/program.hpp"
+#include "runtime/reject.hpp"
 
 using namespace gridfuse;
 
@@ -114,14 +115,11 @@ const gridfuse_function::Version* gridfuse_function::findForm(const Arguments& a
   return nullptr;
 }
 
-gridfuse_function& gridfuse_function::backward(const std::vector<std::size_t>& arrays) {
+gridfuse_function& gridfuse_function::derive(const FunctionName& derived) {
+  if (!name.stage.empty()) reject(ErrorKind::Call, "a stage has no backward pass and no stages");
   const ForkDelay delay;
   const std::lock_guard lock(deriving_);
-  std::unique_ptr<gridfuse_function>& backward = backwards_[arrays];
-  if (!backward) {
-    FunctionName derived = name;
-    derived.backwards.push_back(arrays);
-    backward = std::make_unique<gridfuse_function>(program, std::move(derived), entry);
-  }
-  return *backward;
+  std::unique_ptr<gridfuse_function>& function = derived_[derived];
+  if (!function) function = std::make_unique<gridfuse_function>(program, derived, entry);
+  return *function;
 }

@@ -29,7 +29,8 @@ struct gridfuse_function {
   Selection add(const gridfuse::Arguments& arguments, gridfuse_device device,
                 gridfuse::Workspace& workspace);
 
-  gridfuse_function& backward(const std::vector<std::size_t>& arrays);
+  /// A backward pass or a stage of this function.
+  gridfuse_function& derive(const gridfuse::FunctionName& derived);
   [[nodiscard]] const gridfuse_entry& description() const { return description_; }
 
   const gridfuse_program& program;
@@ -55,7 +56,7 @@ struct gridfuse_function {
   std::mutex compiling_;
   std::vector<std::unique_ptr<Version>> versions_;
   std::mutex deriving_;
-  std::map<std::vector<std::size_t>, std::unique_ptr<gridfuse_function>> backwards_;
+  std::map<gridfuse::FunctionName, std::unique_ptr<gridfuse_function>> derived_;
 
   std::vector<std::vector<const char*>> sizeNames_;
   std::vector<gridfuse_parameter> parameters_;

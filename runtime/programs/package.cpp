@@ -25,7 +25,7 @@ namespace gridfuse {
   }
 
 GRIDFUSE_FIELDS(SourceFile, name, text, firstLine)
-GRIDFUSE_FIELDS(FunctionName, entry, backwards)
+GRIDFUSE_FIELDS(FunctionName, entry, backwards, stage)
 GRIDFUSE_FIELDS(Parameter, name, hasDefault, kind, type, sizes)
 GRIDFUSE_FIELDS(Entry, name, docstring, parameters)
 GRIDFUSE_FIELDS(Layout, order, strides, general)

@@ -41,6 +41,11 @@ gridfuse_status gridfuse_explain(gridfuse_function*, const gridfuse_value*, size
   return gridfuse::refuse(output);
 }
 
+gridfuse_status gridfuse_partition(gridfuse_function*, const gridfuse_value*, size_t, const char*,
+                                   gridfuse_value* output) {
+  return gridfuse::refuse(output);
+}
+
 gridfuse_status gridfuse_bench(const gridfuse_program*, gridfuse_function*, const gridfuse_value*,
                                size_t, const gridfuse_call_options*, gridfuse_value* output) {
   return gridfuse::refuse(output);
