@@ -16,6 +16,8 @@ constexpr double kGroupCost = 8192;
 constexpr int kTileSteps = 256;
 constexpr int kHardwareStreams = 8;
 constexpr int kPrefetchBytes = 1024;
+constexpr int kPrefetchTerms = 16;
+constexpr int kOneRowVectors = 8;
 
 class CpuScheduler : Scheduler {
  public:
@@ -56,9 +58,9 @@ class CpuScheduler : Scheduler {
   /// Rows that turn out to be a few coordinates or colours get a lane each.
   std::vector<Schedule> hostVariants() {
     std::vector variants{onHost()};
+    if (reusesOperands(nest_)) return withOneRow(variants[0]);
     const Expr isShort = context_.facts.simplify(le(longestRow(), choices_.pick(vector_ / 2, {2})));
-    if (!alongTerms_ || nest_.rank() == 0 || reusesOperands(nest_) || isShort.asInt())
-      return variants;
+    if (!alongTerms_ || nest_.rank() == 0 || isShort.asInt()) return variants;
     variants[0].when = ~isShort;
     Schedule& inLanes = variants.emplace_back(asTask(plain(vector_)));
     inLanes.axes.back().lanes = vector_;
@@ -67,6 +69,28 @@ class CpuScheduler : Scheduler {
     inLanes.when = isShort;
     inLanes.description = "a lane for each short row";
     return variants;
+  }
+
+  /// Narrow weights come from memory faster than a tile of mostly masked rows can take them.
+  std::vector<Schedule> withOneRow(Schedule tile) {
+    const auto isWeights = [](const Stream& stream) {
+      return stream.read && stream.weight == 1 && bytesOf(stream.memory->type) < 4 &&
+             stream.slopes[0] == 0;
+    };
+    if (nest_.rank() != 2 || nest_.extents[0].asInt() || tile.axes[0].unroll == 1 ||
+        std::ranges::none_of(streamsOf(nest_, 0), isWeights))
+      return {tile};
+    Schedule row = tile;
+    row.axes[0].unroll = 1;
+    if (!alongTerms_ && !nest_.extents[1].asInt()) {
+      row.axes[1].unroll = kOneRowVectors;
+      row.prefetches.clear();
+      prefetchTerms(row);
+    }
+    row.when = le(nest_.extents[0], 1);
+    row.description += ", for one row";
+    tile.when = ~row.when;
+    return {tile, row};
   }
 
   Schedule onHost() {
@@ -80,6 +104,7 @@ class CpuScheduler : Scheduler {
       schedule.axes.back().lanes = vector_;
       if (reusesOperands(nest_)) {
         tileRegisters(schedule, kTileSteps);
+        prefetchTerms(schedule);
       } else if (schedule.splits || nest_.phases.size() > 1) {
         schedule.axes.back().unroll = unrollForLatency(cost_);
       } else if (nest_.phases.empty() && nest_.rank() > 1) {
@@ -88,6 +113,24 @@ class CpuScheduler : Scheduler {
       if (nest_.phases.empty() && schedule.shared.empty()) prefetchStreams(schedule);
     }
     return schedule;
+  }
+
+  /// A tile's terms lie a whole row apart, which the hardware does not follow.
+  void prefetchTerms(Schedule& schedule) const {
+    const Exprs& terms = nest_.phases[0].extents;
+    if (terms.empty() || isSmall(terms.back())) return;
+    for (const Stream& stream : streamsOf(nest_, 0)) {
+      const Expr row = stream.slopes.back();
+      if (!stream.read || !row || row.asInt() || stream.slopes[nest_.rank() - 1] != 1 ||
+          stream.offset->has(kRead | kCheck))
+        continue;
+      const int line = kCacheLine / bytesOf(stream.memory->type);
+      const int last = schedule.axes.back().span() - 1;
+      for (int k = 0; k < last + line; k += line) {
+        schedule.prefetches.push_back(
+            read(stream.memory, Exprs{stream.offset + kPrefetchTerms * row + std::min(k, last)}));
+      }
+    }
   }
 
   /// The last pass over a kept row needs no memory, so the next row can arrive meanwhile.

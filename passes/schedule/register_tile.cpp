@@ -28,6 +28,9 @@ class TileModel {
     const int width =
         isGpu_ ? std::max(1, bytesOf(nest.phases[0].reductions[0].term.type()) / 4) : 1;
     maxSums_ = isGpu_ ? 72 / width : machine.vectorBytes == 64 ? 24 : 12;
+    // The scales of quantised factors need registers too.
+    if (!isGpu_ && readsIn(nest.phases[0].reductions[0].term).size() > 2)
+      maxSums_ = maxSums_ * 2 / 3;
     // Larger bodies gain little and take long to compile.
     maxProducts_ = isGpu_ ? 900 : 4 * maxSums_;
     for (Stream& stream : streamsOf(nest, 0)) {
