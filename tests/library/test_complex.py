@@ -231,6 +231,11 @@ def test_both_parts_share_one_kernel(line, where, request):
     assert (len(report["kernels"]), report["stored"]) == (1, [])
 
 
+def test_a_product_keeps_an_infinite_part():
+    function = gridfuse.compile("def f(a, b): return a @ b").f
+    assert function(np.array([complex(np.inf, 0)]), np.array([1 + 1j])) == complex(np.inf, np.inf)
+
+
 @refusals("""
     z % 2 -> '%' is not defined for c128
     z64 // z64 -> '//' is not defined for c64
