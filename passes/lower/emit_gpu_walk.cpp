@@ -202,15 +202,15 @@ class GpuWalkEmitter {
       lead = std::max(lead, static_cast<int>(window.high - window.low) +
                                 (stages_[s].onlyLoads ? walk_.rowsAhead : 0));
     }
-    builder_.loop("row", begins_[walked] - lead, ends_[walked], walk_.rowsPerStep,
-                  [&](Expr position) {
-                    firsts_[walked] = position;
-                    // With a middle axis most tiles are at a border, and the slowest sets the pace.
-                    const bool separates = builder_.context().choices.pick(middle_ < 0 != 0);
-                    builder_.branch(
-                        separates ? builder_.lower(findInteriors()) : boolean(false),
-                        [&] { turn(rings, true); }, [&] { turn(rings, false); });
-                  });
+    builder_.loop(
+        "row", begins_[walked] - lead, ends_[walked], walk_.rowsPerStep, [&](Expr position) {
+          firsts_[walked] = position;
+          // With a middle axis most tiles are at a border, and the slowest sets the pace.
+          const bool separates = builder_.context().choices.pick(static_cast<bool>(middle_ < 0));
+          builder_.branch(
+              separates ? builder_.lower(findInteriors()) : boolean(false),
+              [&] { turn(rings, true); }, [&] { turn(rings, false); });
+        });
   }
 
   [[nodiscard]] int firstRowOf(const Stage& stage) const {

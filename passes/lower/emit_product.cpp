@@ -18,7 +18,7 @@ class ProductEmitter {
       : nest_(nest),
         staged_(staged),
         builder_(builder),
-        lanes_(staged.factors[0].lanes * staged.factors[1].lanes),
+        lanes_(staged.sides[0].lanes * staged.sides[1].lanes),
         thread_(cast(Type::I64, lane(lanes_))),
         point_(nest.extents.size() + nest.phases[0].extents.size()) {}
 
@@ -31,60 +31,67 @@ class ProductEmitter {
     Accumulators sums(
         builder_, nest_.phases[0].reductions,
         {.points = static_cast<std::size_t>(staged_.unroll) * staged_.unroll, .varying = true});
-    store(fetch(0), 0);
-    builder_.loop("step", 0, steps, 1, [&](Expr step) {
+    const Expr length = builder_.size(ceilDiv(steps, share_.chunks));
+    const Expr begin = builder_.letIndex("begin", share_.chunk * length);
+    const Expr end = builder_.letIndex("end", minimum(begin + length, steps));
+    store(fetch(builder_.letIndex("next", minimum(begin, steps - 1))), mod(begin, 2));
+    builder_.loop("step", begin, end, 1, [&](Expr step) {
       builder_.emit(Sync{});
-      // The next step's factors arrive meanwhile, for the other half of the tiles.
+      // The next step's values arrive meanwhile, for the other half of the tiles.
       const std::vector<Fetched> next =
           fetch(builder_.letIndex("next", minimum(step + 1, steps - 1)));
-      multiply(sums, mod(step, 2));
+      addTerms(sums, step);
       store(next, 1 - mod(step, 2));
     });
-    sums.finish({}, [&](const Exprs& totals) { finish(totals); });
-    return builder_.finish(groups, work, staged_.when, "register tile, factors in shared memory");
+    sums.finish(share_, [&](const Exprs& totals) { finish(totals); });
+    return builder_.finish(groups, work, staged_.when, "register tile, operands in shared memory");
   }
 
  private:
   struct Side {
-    const StagedProduct::Factor* factor;
+    const StagedProduct::Side* plan;
     Expr points, begin;
     Expr position;  ///< the thread's
     int length, pitch;
-    Grids tiles;  ///< one for each of the factor's values
+    /// One for each of its values.
+    Grids tiles;
   };
   struct Fetched {
-    const Side* side;
     Grid tile;
+    int pitch;
     Expr offset, mask, value;
   };
 
   Expr findTile() {
     Exprs counts{builder_.size(product(extentsAt(nest_, staged_.sharedAxes))), {}, {}};
     for (int s = 0; s < 2; ++s) {
-      const StagedProduct::Factor& factor = staged_.factors[s];
-      const int length = factor.lanes * staged_.unroll;
+      const StagedProduct::Side& plan = staged_.sides[s];
+      const int length = plan.lanes * staged_.unroll;
       // The spare columns put the terms of one point in different banks.
       const int pitch = length + kRun;
-      sides_[s] = {.factor = &factor,
-                   .points = builder_.size(product(extentsAt(nest_, factor.axes))),
-                   .position = s == 0 ? mod(thread_, factor.lanes)
-                                      : floorDiv(thread_, lanes_ / factor.lanes),
-                   .length = length,
-                   .pitch = pitch};
-      for (const Expr value : factor.values) {
+      sides_[s] = {
+          .plan = &plan,
+          .points = builder_.size(product(extentsAt(nest_, plan.axes))),
+          .position = s == 0 ? mod(thread_, plan.lanes) : floorDiv(thread_, lanes_ / plan.lanes),
+          .length = length,
+          .pitch = pitch};
+      for (const Expr value : plan.values)
         sides_[s].tiles.push_back(
-            builder_.newMemory({.name = "factor",
+            builder_.newMemory({.name = "side",
                                 .type = value.type(),
                                 .place = Place::Tile,
                                 .count = std::int64_t{2} * staged_.depth * pitch}));
-      }
       counts[2 - s] = builder_.size(ceilDiv(sides_[s].points, length));
     }
-    const Exprs digits = digitsOf(builder_, builder_.group(), counts);
+    share_ = {.chunks = builder_.size(staged_.chunks), .tiles = builder_.size(product(counts))};
+    const Exprs parts = digitsOf(builder_, builder_.group(), {share_.chunks, share_.tiles});
+    share_.chunk = parts[0];
+    share_.tile = parts[1];
+    const Exprs digits = digitsOf(builder_, share_.tile, counts);
     place(point_, staged_.sharedAxes, digits[0]);
     for (int s = 0; s < 2; ++s)
       sides_[s].begin = builder_.letIndex("begin", digits[2 - s] * sides_[s].length);
-    return product(counts);
+    return share_.chunks * share_.tiles;
   }
 
   /// Sets the indexes along `axes`, which count as one.
@@ -100,24 +107,23 @@ class ProductEmitter {
   /// A thread's points are a warp's width apart, so that results are stored side by side, but its
   /// runs lie together in the tile.
   static Expr slotOf(const Side& side, Expr point) {
-    const int lanes = side.factor->lanes;
+    const int lanes = side.plan->lanes;
     return floorDiv(point, lanes * kRun) * lanes * kRun + mod(point, lanes) * kRun +
            mod(floorDiv(point, lanes), kRun);
   }
   static Expr pointOf(const Side& side, Expr slot) {
-    const int lanes = side.factor->lanes;
+    const int lanes = side.plan->lanes;
     return floorDiv(slot, lanes * kRun) * lanes * kRun + mod(slot, kRun) * lanes +
            mod(floorDiv(slot, kRun), lanes);
   }
 
-  /// Evaluates the thread's share of both factors for one step.
+  /// Evaluates the thread's share of both sides for one step.
   std::vector<Fetched> fetch(Expr step) {
-    const Expr terms = product(nest_.phases[0].extents);
     std::vector<int> termAxes;
     for (int k = nest_.rank(); k < std::ssize(point_); ++k) termAxes.push_back(k);
     std::vector<Fetched> fetched;
     for (const Side& side : sides_) {
-      const bool alongTerms = side.factor->isDenseAlongTerms;
+      const bool alongTerms = side.plan->isDenseAlongTerms;
       const int inner = alongTerms ? staged_.depth : side.length;
       const int elements = side.length * staged_.depth;
       for (int first = 0; first < elements; first += lanes_) {
@@ -131,21 +137,24 @@ class ProductEmitter {
         const Expr term = alongTerms ? across : down;
         Exprs point = point_;
         // A point past the end repeats the last, and nothing comes of it.
-        place(point, side.factor->axes, minimum(side.begin + own, side.points - 1));
+        place(point, side.plan->axes, minimum(side.begin + own, side.points - 1));
         place(point, termAxes, step * staged_.depth + term);
-        const Expr isTerm =
-            mod(terms, staged_.depth) == 0 ? boolean(true) : lt(step * staged_.depth + term, terms);
-        for (std::size_t k = 0; k < side.tiles.size(); ++k) {
-          const Expr value = underMask(at(point, side.factor->values[k]), isTerm);
-          fetched.push_back(
-              {&side, side.tiles[k], term * side.pitch + (alongTerms ? down : slotOf(side, own)),
-               exists,
-               builder_.let("factor",
-                            builder_.lower(select(isTerm, value, constant(value.type(), 0))))});
+        const Expr inside = isTerm(step * staged_.depth + term);
+        for (std::size_t v = 0; v < side.tiles.size(); ++v) {
+          const Expr value = underMask(at(point, side.plan->values[v]), inside);
+          fetched.push_back({side.tiles[v], side.pitch,
+                             term * side.pitch + (alongTerms ? down : slotOf(side, own)), exists,
+                             builder_.let("part", builder_.lower(select(
+                                                      inside, value, constant(value.type(), 0))))});
         }
       }
     }
     return fetched;
+  }
+
+  [[nodiscard]] Expr isTerm(Expr number) const {
+    const Expr terms = product(nest_.phases[0].extents);
+    return mod(terms, staged_.depth) == 0 ? boolean(true) : lt(number, terms);
   }
 
   static Expr at(Exprs point, Expr expr) {
@@ -154,38 +163,50 @@ class ProductEmitter {
   }
 
   void store(const std::vector<Fetched>& fetched, Expr half) {
-    for (const auto& [side, tile, offset, mask, value] : fetched)
-      builder_.storeAdjacent(tile, half * staged_.depth * side->pitch + offset,
-                             builder_.lower(mask), {value});
+    for (const auto& [tile, pitch, offset, mask, value] : fetched)
+      builder_.storeAdjacent(tile, half * staged_.depth * pitch + offset, builder_.lower(mask),
+                             {value});
   }
 
-  /// The thread's points in one row of a tile.
-  Exprs loadOwn(const Side& side, Grid tile, Expr row) {
-    Exprs values;
-    for (int first = 0; first < staged_.unroll; first += kRun) {
-      const Expr offset = row * side.pitch + first * side.factor->lanes + side.position * kRun;
-      values = concatenated(values, builder_.loadAdjacent(tile, offset, boolean(true), kRun));
+  /// A side's values at each of the thread's points.
+  std::vector<ExprMap> valuesOf(const Side& side, Expr row) {
+    std::vector<ExprMap> values(staged_.unroll);
+    for (std::size_t v = 0; v < side.tiles.size(); ++v) {
+      for (int first = 0; first < staged_.unroll; first += kRun) {
+        const Expr offset = row * side.pitch + first * side.plan->lanes + side.position * kRun;
+        const Exprs run = builder_.loadAdjacent(side.tiles[v], offset, boolean(true), kRun);
+        for (int k = 0; k < kRun; ++k) values[first + k][side.plan->values[v]] = run[k];
+      }
     }
     return values;
   }
 
-  void multiply(Accumulators& sums, Expr half) {
-    std::vector<Accumulators::Term> terms;
+  void addTerms(Accumulators& sums, Expr step) {
+    const std::vector<Reduction>& reductions = nest_.phases[0].reductions;
+    const auto isOfBothSides = [&](const Reduction& r) {
+      return std::ranges::all_of(staged_.sides, [&](const auto& side) {
+        return std::ranges::find_first_of(side.values, r.term->operands) != side.values.end();
+      });
+    };
+    // Past the last term the sides hold zeros, whose products add nothing.
+    const bool needsMask =
+        !staged_.isContraction || !std::ranges::all_of(reductions, isOfBothSides);
     for (int term = 0; term < staged_.depth; ++term) {
-      std::array<std::vector<Exprs>, 2> values;
-      for (int s = 0; s < 2; ++s) {
-        for (const Grid tile : sides_[s].tiles)
-          values[s].push_back(loadOwn(sides_[s], tile, half * staged_.depth + term));
-      }
-      for (std::size_t sum = 0; sum < staged_.products.size(); ++sum) {
-        std::size_t point = 0;
-        for (const Expr b : values[1][staged_.products[sum][1]]) {
-          for (const Expr a : values[0][staged_.products[sum][0]])
-            terms.push_back({sum, point++, 0, a * b, boolean(true)});
+      const Expr row = mod(step, 2) * staged_.depth + term;
+      const std::vector<ExprMap> columns = valuesOf(sides_[0], row);
+      builder_.forget();
+      const Expr mask =
+          needsMask ? builder_.lower(isTerm(step * staged_.depth + term)) : boolean(true);
+      std::vector<Accumulators::Term> terms;
+      for (const ExprMap& across : valuesOf(sides_[1], row)) {
+        for (ExprMap values : columns) {
+          values.insert(across.begin(), across.end());
+          const std::size_t point = terms.size() / reductions.size();
+          for (std::size_t r = 0; r < reductions.size(); ++r)
+            terms.push_back({r, point, 0, substitute(reductions[r].term, values), mask});
         }
       }
-      builder_.forget();
-      sums.add(std::exchange(terms, {}), true);
+      sums.add(std::move(terms), staged_.isContraction);
     }
   }
 
@@ -196,12 +217,13 @@ class ProductEmitter {
       Expr live = boolean(true);
       for (int s = 0; s < 2; ++s) {
         const Side& side = sides_[s];
-        const Expr number = side.begin + side.position + own[1 - s] * side.factor->lanes;
-        place(point, side.factor->axes, number);
+        const Expr number = side.begin + side.position + own[1 - s] * side.plan->lanes;
+        place(point, side.plan->axes, number);
         live = live & lt(number, side.points);
       }
       ExprMap results;
-      for (const Reduction& sum : nest_.phases[0].reductions) results[sum.result] = *total++;
+      for (const Reduction& reduction : nest_.phases[0].reductions)
+        results[reduction.result] = *total++;
       const auto here = [&](Expr expr) {
         return builder_.lower(underMask(substitute(at(point, expr), results), live));
       };
@@ -222,6 +244,7 @@ class ProductEmitter {
   /// With the indexes that the whole block shares.
   Exprs point_;
   std::array<Side, 2> sides_{};
+  Share share_;
 };
 
 }  // namespace

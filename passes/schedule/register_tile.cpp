@@ -31,6 +31,8 @@ class TileModel {
     // The scales of quantised factors need registers too.
     if (!isGpu_ && readsIn(nest.phases[0].reductions[0].term).size() > 2)
       maxSums_ = maxSums_ * 2 / 3;
+    // Each total takes a register too.
+    if (isGpu_ && schedule.blockSteps > 0) maxSums_ = maxSums_ * 2 / 3;
     // Larger bodies gain little and take long to compile.
     maxProducts_ = isGpu_ ? 900 : 4 * maxSums_;
     for (Stream& stream : streamsOf(nest, 0)) {

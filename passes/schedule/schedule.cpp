@@ -82,7 +82,6 @@ Schedule Scheduler::plain(int lanes) const {
 }
 
 void Scheduler::tileRegisters(Schedule& schedule, int minSteps) {
-  chooseRegisterTile(nest_, schedule, context_);
   schedule.wideTotals = false;
   schedule.blockSteps = choices_.pick(256, {1, 2});
   schedule.minSteps = choices_.pick(minSteps, {1, 2, 5});
@@ -93,6 +92,7 @@ void Scheduler::tileRegisters(Schedule& schedule, int minSteps) {
       nominalPoints(nest_.extents) <= 4000;
   if (fewResults && schedule.splits) schedule.maxSteps = 512;
   if (schedule.maxSteps > 0 || !schedule.splits) schedule.blockSteps = 0;
+  chooseRegisterTile(nest_, schedule, context_);
   schedule.description = "register tile, " + schedule.description;
 }
 

@@ -7,12 +7,13 @@
 
 namespace gridfuse::passes {
 
-/// A GPU's schedule for a large sum of products, such as a matrix product or a wide filter. Each
-/// factor's own axes count as one, and so do the terms. A block takes a tile of results, and works
-/// out a few terms of each factor at a time into shared memory.
+/// A GPU's schedule for large reductions whose terms pair the points of two sides, such as a matrix
+/// product, a wide filter or all distances. Each side's own axes count as one, and so do the terms.
+/// A block takes a tile of results, and works out each side's part of a few terms at a time into
+/// shared memory.
 struct StagedProduct {
-  struct Factor {
-    /// Several if the nest has several sums, as a complex product has. They use the same axes.
+  struct Side {
+    /// The largest parts of the terms that use no axis of the other side.
     Exprs values;
     std::vector<int> axes;
     /// Whether memory holds its terms side by side, and not its points.
@@ -20,14 +21,15 @@ struct StagedProduct {
     int lanes = 1;
   };
   /// The first has the nest's last axis.
-  std::array<Factor, 2> factors;
-  /// For each sum, which value of each factor it multiplies.
-  std::vector<std::array<std::size_t, 2>> products;
+  std::array<Side, 2> sides;
   std::vector<int> sharedAxes;
-  /// A thread's points of each factor.
+  /// A thread's points of each side.
   int unroll = 1;
   /// The terms in a step.
   int depth = 1;
+  /// How many blocks share the terms of a tile.
+  Expr chunks = 1;
+  bool isContraction = false;
   Expr when;
 };
 

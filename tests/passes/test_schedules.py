@@ -28,6 +28,10 @@ def product(a, b):
 def batched(a, b, bias):
     return maximum(a @ b + bias, 0)
 
+def pairs(a, b):
+    gaps = abs(a[:, None] - b[None] + 1)
+    return sum(gaps, axis=-1), min(gaps, axis=-1), (a + 1j * a[::-1]) @ b.T
+
 def wide_filter(x, w):
     return conv2d(x, w, padding=1)
 
@@ -155,6 +159,7 @@ def cases(h, w):
         "reductions": ((grid(h, w),), "split"),
         "product": ((grid(h, w), grid(h, w)), "register tile"),
         "batched": ((grid(2, w, h).astype(np.float64), grid(2, h, w), grid(w)), "register tile"),
+        "pairs": ((grid(w, h), grid(h + 9, h)), ""),
         "wide_filter": ((grid(1, 4, h, 5), grid(w, 4, 3, 3)), "register tile"),
         "halves": ((half, half[::-1], rng.integers(0, 256, (h, w, 3), dtype=np.uint8)), ""),
         "channels_last": ((grid(h, w, 3),), "walk"),
