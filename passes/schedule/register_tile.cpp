@@ -74,7 +74,7 @@ class TileModel {
     // A GPU's compiler starts many of a step's loads at once, each into a register.
     double registers = sums;
     for (const Operand& operand : operands_) {
-      if (operand.cost > 1) registers += distinctLoads(operand, unrolls) * knob_ / 100;
+      if (operand.cost > 1) registers += 0.6 * distinctLoads(operand, unrolls);
     }
     return registers <= 1.7 * maxSums_;
   }
@@ -162,7 +162,7 @@ class TileModel {
   int sums_;
   bool isGpu_;
   int maxSums_ = 0;
-  int knob_ = 60;
+
   int maxProducts_ = 0;
   std::vector<Operand> operands_;
 };

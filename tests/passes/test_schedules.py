@@ -187,9 +187,9 @@ def leaves(value):
     return [leaf for item in value for leaf in leaves(item)] if type(value) is tuple else [value]
 
 
-def assert_agrees(function, name):
+def assert_agrees(function, name, sizes=((19, 67), (36, 16), (3, 2), (1, 1))):
     reference = gridfuse.compile(PROGRAMS, device="interpreter")[name]
-    for h, w in (19, 67), (36, 16), (3, 2), (1, 1):
+    for h, w in sizes:
         arguments = cases(h, w)[name][0]
         expected = leaves(reference(*arguments))
         for got, want in zip(leaves(function(*arguments)), expected, strict=True):
@@ -208,6 +208,15 @@ def compiled(backend):
 def test_agrees_with_the_interpreter(compiled, monkeypatch, name, seed):
     monkeypatch.setenv("GRIDFUSE_SCHEDULE_SEED", str(seed))
     assert_agrees(compiled(name), name)
+
+
+@pytest.mark.parametrize("name", [name for name, case in cases(1, 1).items() if case[1] == "walk"])
+def test_a_walk_has_tiles_away_from_the_borders(compiled, name):
+    assert_agrees(compiled(name), name, [(70, 130) if name in ("volume", "box") else (60, 380)])
+
+
+def test_a_long_product_of_few_results_is_shared_out(compiled):
+    assert_agrees(compiled("product"), "product", [(33, 600)])
 
 
 @pytest.mark.parametrize("name", [name for name, case in cases(1, 1).items() if case[1]])

@@ -49,6 +49,20 @@ def test_cupy_allocates_its_own_results(gpu, monkeypatch):
         update(x, np.ones(2, np.float32))
 
 
+@pytest.mark.parametrize("start", [0, 1, 4, 8])
+@pytest.mark.parametrize("length", [64, 60, 63])
+def test_wide_accesses_allow_any_address_and_row(gpu, monkeypatch, start, length):
+    cupy = cupy_module(gpu)
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    whole = np.arange(5 * 72, dtype=np.int16).reshape(5, 72)
+    x = cupy.ndarray(gpu.array(whole)[:, start : start + length])
+    update = gridfuse.compile("def f(x):\n    return 3 * x").f
+    assert "wide accesses" in update.explain(x)
+    result = update(x)
+    gpu.wait()
+    assert_array_equal(result.array, 3 * whole[:, start : start + length])
+
+
 def test_jax_allocates_its_own_results(gpu, monkeypatch):
     jax = jax_module(gpu)
     monkeypatch.setitem(sys.modules, "jax", jax)
