@@ -22,13 +22,15 @@ bool Context::knownAtCall(Expr expr) const {
   return areKnown[expr] = known;
 }
 
-bool Context::betOn(Expr condition) {
+bool Context::betOn(Bet kind, Expr condition) {
   condition = facts.simplify(condition);
   if (!knownAtCall(condition)) return choices.pick(nominal(condition) != 0);
   condition = choices.pick(condition, {boolean(true), boolean(true), boolean(false)});
   if (condition.asInt()) return condition.isTrue();
-  if (speculate) pays = pays & condition;
-  return speculate;
+  if (kind < firstAllowed) return false;
+  pays = pays & condition;
+  firstMade = std::min(firstMade, kind);
+  return true;
 }
 
 }  // namespace gridfuse::passes

@@ -27,6 +27,9 @@ class Choices {
   bool tuned_;
 };
 
+/// Choices that pay only at some sizes, from the one that is most often lost.
+enum class Bet : std::uint8_t { ResidentLoop, Repacking, KeptRow, BriefInnerLoops, None };
+
 /// What the passes share while they compile one graph.
 struct Context {
   Machine machine;
@@ -34,9 +37,9 @@ struct Context {
   Facts facts;
   Choices choices;
 
-  /// Whether to make the choices that pay only at some sizes. Each adds its condition to `pays`,
-  /// and where that fails a call takes a second plan, compiled without them.
-  bool speculate = true;
+  /// The first kind of bet that may be made, and the first that has been. Each bet adds its
+  /// condition to `pays`, and where that fails a call tries a version that makes fewer.
+  Bet firstAllowed = Bet::ResidentLoop, firstMade = Bet::None;
   Expr pays = boolean(true);
   /// The symbols that a call sets.
   ExprSet arguments;
@@ -49,7 +52,7 @@ struct Context {
   /// Whether a call knows its value before any kernel runs.
   [[nodiscard]] bool knownAtCall(Expr expr) const;
   /// Whether to make a choice that pays only if `condition` holds.
-  bool betOn(Expr condition);
+  bool betOn(Bet kind, Expr condition);
 };
 
 }  // namespace gridfuse::passes

@@ -1,5 +1,7 @@
 #include "passes/pipeline.hpp"
 
+#include <utility>
+
 #include "ir/print.hpp"
 #include "ir/verify.hpp"
 #include "passes/fusion/in_place.hpp"
@@ -55,6 +57,18 @@ Program fuseInRounds(const Graph& graph, Context& context, const Trace& trace) {
   return fuse(*cut, context, trace);
 }
 
+/// Each version gives up one more kind of bet, so that losing one does not lose them all.
+std::vector<ProgramVersion> fuseVersions(const Graph& graph, Context& context, const Trace& trace) {
+  std::vector<ProgramVersion> versions;
+  while (true) {
+    Program program = fuseInRounds(graph, context, versions.empty() ? trace : Trace{});
+    versions.push_back({std::move(program), std::exchange(context.pays, boolean(true))});
+    const Bet made = std::exchange(context.firstMade, Bet::None);
+    if (made == Bet::None) return versions;
+    context.firstAllowed = static_cast<Bet>(static_cast<int>(made) + 1);
+  }
+}
+
 Context contextFor(const Graph& graph, const Machine& machine, std::uint64_t scheduleSeed) {
   Context context{machine, graph.facts, Choices(scheduleSeed)};
   for (const Argument& argument : graph.arguments) {
@@ -74,14 +88,7 @@ Lowered lower(Graph graph, const Machine& machine, const Trace& trace, std::uint
   graph = checked(trace, "time-steps", separateOutputs(unrollTimeSteps(graph, context)));
   context.learnCounters(graph);
 
-  const Program program = fuseInRounds(graph, context, trace);
-  std::optional<Program> fallback;
-  if (!context.pays.isTrue()) {
-    context.speculate = false;
-    fallback = fuseInRounds(graph, context, {});
-  }
-
-  Lowered lowered = planProgram(graph, program, fallback, context);
+  Lowered lowered = planProgram(graph, fuseVersions(graph, context, trace), context);
   if (trace.dump) {
     std::string text;
     for (const Kernel& kernel : lowered.kernels) text += print(kernel) + "\n";

@@ -196,7 +196,7 @@ class Merger {
     const Expr rows = product(nest_.extents);
     const Expr enough = le(kEnoughRows, rows) | le(row, kShortRow);
     if (rows.asInt()) return enough.isTrue();
-    return !context_.machine.isGpu() || context_.betOn(enough);
+    return !context_.machine.isGpu() || context_.betOn(Bet::KeptRow, enough);
   }
 
   Nest nest_;

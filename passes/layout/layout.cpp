@@ -97,7 +97,7 @@ class LayoutChooser {
       if (!k || std::ranges::count(positions, *k) > 0) continue;
       const Expr pays = le(kEnoughChannels, domain[*k]) &
                         le(product(grid->sizes), kRepackRatio * product(domain));
-      return context_.betOn(pays) ? std::optional(d) : std::nullopt;
+      return context_.betOn(Bet::Repacking, pays) ? std::optional(d) : std::nullopt;
     }
     return std::nullopt;
   }

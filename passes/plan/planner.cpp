@@ -1,6 +1,7 @@
 #include "passes/plan/planner.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "passes/layout/layout.hpp"
 #include "passes/plan/sequence.hpp"
@@ -56,8 +57,8 @@ class Constants {
 
 }  // namespace
 
-Lowered planProgram(const Graph& graph, const Program& program,
-                    const std::optional<Program>& fallback, Context& context) {
+Lowered planProgram(const Graph& graph, const std::vector<ProgramVersion>& versions,
+                    Context& context) {
   Lowered lowered;
   Plan& plan = lowered.plan;
   plan.machine = context.machine;
@@ -92,17 +93,19 @@ Lowered planProgram(const Graph& graph, const Program& program,
     const bool isPairs = graph.givesPairs(k);
     result.type = isPairs ? complexOf(grid->type) : grid->type;
     result.address = writer.define(addresses.emplace_back(symbol(Type::I64, "result")));
-    const Exprs strides = stridesIn(program, k);
-    const Exprs otherwise = fallback ? stridesIn(*fallback, k) : strides;
-    if (isPairs && (strides.back() != 1 || otherwise.back() != 1)) {
+    Exprs strides = stridesIn(versions.back().program, k);
+    for (const auto& [program, pays] : std::views::reverse(versions)) {
+      const Exprs own = stridesIn(program, k);
+      for (int d = 0; d < grid->rank(); ++d) strides[d] = select(pays, own[d], strides[d]);
+    }
+    if (isPairs && strides.back() != 1) {
       internalError("the parts of a complex result are not neighbours");
     }
     for (int d = 0; d < grid->rank() - (isPairs ? 1 : 0); ++d) {
       if (!context.knownAtCall(grid->sizes[d]))
         internalError("a result's size is not known at the call");
       result.sizes.push_back(writer(grid->sizes[d]));
-      const Expr stride = select(context.pays, strides[d], otherwise[d]);
-      result.strides.push_back(writer(isPairs ? floorDiv(stride, 2) : stride));
+      result.strides.push_back(writer(isPairs ? floorDiv(strides[d], 2) : strides[d]));
     }
   }
 
@@ -125,22 +128,22 @@ Lowered planProgram(const Graph& graph, const Program& program,
     }
     planRoots(planning, deliveries);
   };
-  if (!fallback) {
-    planVersion(program);
-    return lowered;
-  }
   // `explain` speaks of the version that the call in hand takes.
-  const bool pays = graph.example(context.pays).value().bits != 0;
-  writer.branch(
-      context.pays,
-      [&] {
-        launcher.reports = pays;
-        planVersion(program);
-      },
-      [&] {
-        launcher.reports = !pays;
-        planVersion(*fallback);
-      });
+  const auto taken = std::ranges::find_if(versions, [&](const ProgramVersion& version) {
+    return graph.example(version.pays).value().bits != 0;
+  });
+  const auto planFrom = [&](const auto& self, auto version) -> void {
+    const auto planIt = [&] {
+      launcher.reports = version == taken;
+      planVersion(version->program);
+    };
+    if (version + 1 == versions.end()) {
+      planIt();
+    } else {
+      writer.branch(version->pays, planIt, [&] { self(self, version + 1); });
+    }
+  };
+  planFrom(planFrom, versions.begin());
   return lowered;
 }
 

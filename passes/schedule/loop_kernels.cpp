@@ -284,7 +284,7 @@ void placeLoops(Sequence& items, Context& context) {
       std::optional<LoopKernel> kernel = asLoopKernel(item, context.facts);
       if (!kernel) kernel = asResidentLoop(item, context);
       const Expr brief = innerLoopsAreBrief(item, context);
-      if (kernel && (brief.asInt() ? brief.isTrue() : context.betOn(brief))) {
+      if (kernel && (brief.asInt() ? brief.isTrue() : context.betOn(Bet::BriefInnerLoops, brief))) {
         item.kernel = std::make_shared<LoopKernel>(std::move(*kernel));
         continue;
       }

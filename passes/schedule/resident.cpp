@@ -41,7 +41,7 @@ class ResidentAnalysis {
     if (!std::ranges::all_of(body, readsWell) ||
         !std::ranges::all_of(readsIn(c.condition),
                              [&](Expr read) { return canRead(read, false); }) ||
-        !context_.betOn(le(points_, kMaxResidentPoints))) {
+        !context_.betOn(Bet::ResidentLoop, le(points_, kMaxResidentPoints))) {
       return std::nullopt;
     }
     return std::move(kernel_);

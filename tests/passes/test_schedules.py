@@ -244,3 +244,16 @@ def test_division_by_a_constant_gives_numpys_bits(backend, divisor):
     got = gridfuse.compile(f"def f(x):\n    return x / {divisor}", device=backend).f(x)
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(got.view(np.uint32), (x / divisor).view(np.uint32))
+
+
+def test_a_loop_too_large_to_stay_resident_still_keeps_its_rows(cuda):
+    text = """
+def f(x, steps):
+    for _ in range(steps):
+        x = x - mean(x, axis=1, keepdims=True) + 1
+    return x
+"""
+    function = gridfuse.compile(text, device=cuda).f
+    for rows, schedule in (9, "resident"), (4000, "row kept"):
+        report = function.explain_as("json", np.zeros((rows, 100), np.float32), 9)
+        assert schedule in json.loads(report)["kernels"][0]["schedule"]
