@@ -230,7 +230,11 @@ void KernelBuilder::allowStreaming(const Nest& flat, int laneAxis, bool skewed) 
     const bool isInterleaved =
         line && line->slope != 1 &&
         line->slope == std::ranges::count(flat.allSinks(), sink->grid, &Sink::grid);
-    if (buffer->place != Place::Global || sink->write != Write::Distinct || !line ||
+    // Updates in place share a buffer, and a streaming store cannot add.
+    const bool onlySets = std::ranges::all_of(flat.allSinks(), [&](const Sink* other) {
+      return other->write == Write::Distinct || bufferOf(other->grid) != buffer;
+    });
+    if (buffer->place != Place::Global || !onlySets || !line ||
         (line->slope != 1 && !isInterleaved) || line->rest->has(kRead | kCheck) ||
         lanes() * bytesOf(buffer->type) < context_->machine.vectorBytes ||
         std::ranges::count(read, sink->grid) > 0) {
