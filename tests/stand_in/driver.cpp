@@ -1,6 +1,6 @@
 // The driver's calls for devices, contexts, streams, events and memory.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

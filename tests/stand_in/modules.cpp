@@ -1,6 +1,6 @@
 // The driver's calls for modules and launches.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
