@@ -12,6 +12,8 @@ KINDS = {
     "reductions": (lambda k: f"u = u - max(u) // {k + 2}", 30),
     "reshapes": (lambda k: "u = u.T.reshape(u.shape) + 1", 24),
     "joins": (lambda k: f"u = concatenate([u[1:], u[:1] * 0 + {k}])", 40),
+    "repeats": (lambda k: f"u = roll(u, 1) + sum(u % {7 if k % 4 else k + 2})", 12),
+    "picks": (lambda k: "u = (u + 1, -u, u % 7, u * 2, u - 5)[u[1, 0] % 5 - 2]", 4),
     "exits": (lambda k: f"if n == {k}: return u + {k}", 21),
     "elifs": (lambda k: f"{'el' * (k > 0)}if n {'==' if k % 5 else '* 2 =='} {k}: u = u + {k}", 40),
     "elifs that are known": (
@@ -36,7 +38,7 @@ def source(kind, lines):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_long_program_agrees_with_numpy(kind, device):
     text = source(kind, KINDS[kind][1])
-    in_numpy = {"max": np.max, "concatenate": np.concatenate}
+    in_numpy = {"max": np.max, "sum": np.sum, "roll": np.roll, "concatenate": np.concatenate}
     exec(text, in_numpy)
     function = gridfuse.compile(text, device=device).f
     u = np.arange(45 * 2).reshape(45, 2) * 1001
