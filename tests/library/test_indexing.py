@@ -56,6 +56,7 @@ OTHERS = {
         bincount(pixels.ravel(), minlength=256)
         bincount(v > 0, minlength=2)
         histogram(many)
+        histogram(many[:0])
         histogram(many, six, (-1, 2), density=True)
         histogram(many, [-1, 0, 0.25, 3], weights=many)
         histogram(tenths, 10, (0, 1))

@@ -123,6 +123,7 @@ def test_types(device, dtype):
     max(a[:0], axis=0) -> no elements
     argmin(a[:0]) -> no elements
     max(a, 0) -> maximum(
+    average(a, weights=0 * a) -> sum to zero
 """)
 def test_refusals(device, line, message):
     check_refusal(device, line, message, INPUTS)
