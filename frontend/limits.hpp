@@ -27,6 +27,9 @@ inline constexpr Limit kCallLimit{1'000, "1,000 nested calls"};
 inline constexpr Limit kNodeLimit{1'000'000, "1,000,000 graph nodes"};
 inline constexpr Limit kItemLimit{1'000'000, "1,000,000 tuple items"};
 inline constexpr Limit kArgumentLimit{4'096, "4,096 arguments"};
+/// About 5,000 `if`s in a row that may each give one variable a new grid.
+inline constexpr Limit kAliasLimit{
+    32'000'000, "32,000,000 pairs of grids that run-time branches may make the same"};
 inline constexpr Limit kRankLimit{32, "rank 32"};
 
 }  // namespace gridfuse::frontend

@@ -137,6 +137,15 @@ Expr wrappedIndex(Context& context, Expr index, Value sequence, Expr size) {
   return place;
 }
 
+/// The item at a run-time position, found by halving. `first` is the position of `items[0]`.
+Value itemAt(Context& context, std::span<const Value> items, Expr position, std::size_t first) {
+  if (items.size() == 1) return items[0];
+  const std::size_t half = items.size() / 2;
+  const Value left = itemAt(context, items.first(half), position, first);
+  const Value right = itemAt(context, items.subspan(half), position, first + half);
+  return Merger(context, lt(position, first + half))(left, right, "the item at a run-time index");
+}
+
 }  // namespace
 
 Value Evaluator::unary(Operator op, Value a) {
@@ -214,11 +223,7 @@ Value Evaluator::getItem(Value object, Value index) {
   }
   position = wrappedIndex(context, position, object, items.size());
   if (const auto known = position.asInt()) return items[*known];
-  Value picked = items.back();
-  for (std::size_t k = items.size() - 1; k-- > 0;) {
-    picked = Merger(context, eq(position, k))(items[k], picked, "the item at a run-time index");
-  }
-  return picked;
+  return itemAt(context, items, position, 0);
 }
 
 void Evaluator::setItem(Value object, Value index, Value value) {

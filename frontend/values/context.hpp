@@ -164,6 +164,7 @@ class Context {
   /// The grids that hold a number round a loop, and so may decide a size, each with its loop.
   std::unordered_map<Grid, const Syntax*> numberGrids;
 
+  std::int64_t aliasPairs = 0;
   /// One for all numbers, each of which may be made from a long chain of others.
   Intervals intervals;
   /// The grids in which run-time paths met, since `grad` goes by identity.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/limits.hpp"
 #include "frontend/values/containers.hpp"
 #include "frontend/values/types.hpp"
 #include "ir/print.hpp"
@@ -143,7 +144,7 @@ Value Merger::leaf(Value a, Value b) {
   result->readOnly = left->readOnly || right->readOnly;
   storage.inherit(*left->storage, birth_);
   storage.inherit(*right->storage, birth_);
-  context_.hold(std::ssize(storage.aliases));
+  kAliasLimit.enforce(context_.aliasPairs += std::ssize(storage.aliases), context_.location);
   storage.choices = {left->storage, right->storage};
   if (left->identity() && right->identity()) {
     storage.identity = select(condition_, left->identity(), right->identity());
