@@ -52,6 +52,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--show", type=int, metavar="N", help="print only the worst N")
     parser.add_argument("--json", type=Path, help="write every time here")
     parser.add_argument("--peers-from", type=Path, help="reuse the peers' times of such a file")
+    parser.add_argument("--one-peer", action="store_true", help="skip PyTorch where NumPy is timed")
     parser.add_argument("--check", action="store_true", help="compile and check, but time nothing")
     return parser.parse_args()
 
@@ -153,6 +154,8 @@ def main() -> int:
         for case, times in table.items():
             if name in PEERS and str(case) in earlier:
                 times[name] = earlier[str(case)][name]
+            elif options.one_peer and times.get("numpy"):
+                times[name] = None
             else:
                 times[name] = systems.TIMERS[name](case, options.device, options.seconds)
         time.sleep(0.1)
