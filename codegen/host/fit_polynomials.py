@@ -1,4 +1,4 @@
-"""Prints the coefficients that inline_maths.cpp uses. Needs NumPy."""
+"""Prints the coefficients that inline_maths.cpp and logarithms.cpp use. Needs NumPy."""
 
 import math
 from collections.abc import Callable
@@ -54,6 +54,8 @@ def main() -> None:
     show("kLog", fit(np.log1p, np.copy, -0.25, 0.5, range(2, 10)))
     show("kSin", fit(np.sin, np.copy, 0, math.pi / 2 + 0.01, range(3, 11, 2)))
     show("kAtan", fit(np.arctan, np.copy, 0, 1, range(3, 19, 2)))
+    show("kAsin", fit(np.arcsin, np.copy, 0, 0.5, range(3, 13, 2)))
+    show("kTan", fit(np.tan, np.copy, 0, math.pi / 4 + 0.01, range(3, 15, 2)))
     pieces = [erf_piece(piece) for piece in range(16)]
     for power in range(6):
         show(f"kErf[{power}]", [piece[power] for piece in pieces])

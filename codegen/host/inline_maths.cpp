@@ -2,23 +2,29 @@
 
 #include <llvm/IR/IntrinsicsX86.h>
 
+#include <array>
 #include <cmath>
-#include <limits>
 #include <numbers>
+
+#include "codegen/host/approximations.hpp"
+#include "codegen/host/logarithms.hpp"
 
 namespace gridfuse::codegen {
 namespace {
 
 namespace Intrinsic = llvm::Intrinsic;
 
+constexpr double kPi = std::numbers::pi;
+
 // Minimax fits from fit_polynomials.py, lowest power first.
 constexpr double kExp[] = {0.9999997F, 0.4999915F, 0.16667648F, 0.041897867F, 0.008289737F};
 constexpr double kExpm1[] = {0.49999997F, 0.16666546F, 0.041667435F, 0.008366258F, 0.0013870646F};
-constexpr double kLog[] = {-0.5000006F,  0.33333546F, -0.24993488F, 0.1997721F,
-                           -0.16822393F, 0.14982295F, -0.12066584F, 0.054141942F};
 constexpr double kSin[] = {-0.1666666F, 0.0083330665F, -0.00019809435F, 2.6051127e-06F};
 constexpr double kAtan[] = {-0.33333153F,  0.19993769F,  -0.14211024F, 0.10665893F,
                             -0.075519934F, 0.043209426F, -0.01636652F, 0.0029203598F};
+constexpr double kAsin[] = {0.16666752F, 0.074953094F, 0.04546915F, 0.024184778F, 0.042158306F};
+constexpr double kTan[] = {0.33333123F, 0.13339698F,   0.053335946F,
+                           0.02470154F, 0.0026812695F, 0.009646651F};
 
 /// erf has a polynomial round each of 16 multiples of this.
 constexpr double kErfSpacing = 17.0 / 64;
@@ -42,37 +48,20 @@ constexpr float kErf[][kErfPieces] = {
      -0.00516969F, 0.010946865F, 0.012447404F, 0.008073578F, 0.003828292F, 0.0014286485F,
      0.0004333999F, 0.00010880449F, 2.2853235e-05F, 4.0465675e-06F}};
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr long double kLn2 = std::numbers::ln2_v<long double>;
-constexpr double kPi = std::numbers::pi;
-/// The operand of an AVX-512 intrinsic that asks for the usual rounding.
-constexpr int kCurrentRounding = 4;
-
-/// What differs between f32 and f64.
-struct Format {
-  int fractionBits, exponentBias;
-  /// Outside these, exp is 0 or infinite.
-  double expLow, expHigh;
-  /// Past this, `1 + exp(-x)` is 1.
-  double negligible;
-};
-constexpr Format kSingle{23, 127, -104, 89, 20};
-constexpr Format kDouble{52, 1023, -746, 710, 40};
-
-class InlineMaths {
+class InlineMaths : public Approximations {
  public:
-  InlineMaths(Builder& builder, Value like, llvm::function_ref<Value()> library)
-      : builder_(builder),
-        like_(like),
-        library_(library),
-        format_(isSingle() ? kSingle : kDouble) {}
-
-  [[nodiscard]] bool isSingle() const { return like_->getType()->getScalarType()->isFloatTy(); }
+  using Approximations::Approximations;
 
   Value exp(Value x) {
     x = builder_.clamp(x, format_.expLow, format_.expHigh);
     const Whole n = nearest(x, std::numbers::log2e);
     return scale(expNearZero(reduce(x, n.value, kLn2, 2)), n);
+  }
+
+  Value exp2(Value x) {
+    x = builder_.clamp(x, format_.expLow * 1.5, format_.expHigh * 1.5);
+    const Whole n = nearest(x, 1);
+    return scale(expNearZero(multiply(subtract(x, n.value), real(std::numbers::ln2))), n);
   }
 
   Value expm1(Value x) {
@@ -131,37 +120,6 @@ class InlineMaths {
     return builder_.patchLanes(isHard, library_, builder_.CreateCopySign(rest, x));
   }
 
-  Value log(Value x) {
-    const auto [mantissa, exponent] = hasAvx512() ? splitByInstructions(x) : splitByBits(x);
-    Value f = add(mantissa, real(-1));
-    return fma(exponent, real(std::numbers::ln2), fma(multiply(f, f), polynomial(f, kLog), f));
-  }
-
-  Value log1p(Value x) {
-    Value sum = add(x, real(1));
-    // What rounding the sum lost, to first order. It is NaN only where the logarithm is not finite.
-    Value lost = divide(builder_.CreateFSub(x, add(sum, real(-1))), sum);
-    return builder_.CreateSelect(builder_.CreateFCmpOEQ(sum, real(1)), x,
-                                 add(log(sum), builder_.atMost(real(1), lost)));
-  }
-
-  Value asinh(Value x) {
-    Value size = builder_.abs(x);
-    Value share = divide(size, add(sqrt(fma(x, x, real(1))), real(1)));
-    return upTo(0x1p60, size, builder_.CreateCopySign(log1p(fma(size, share, size)), x));
-  }
-
-  Value acosh(Value x) {
-    Value t = add(x, real(-1));
-    return upTo(0x1p60, x, log1p(fma(sqrt(t), sqrt(add(x, real(1))), t)));
-  }
-
-  Value atanh(Value x) {
-    Value size = builder_.abs(x);
-    Value twice = log1p(divide(add(size, size), builder_.CreateFSub(real(1), size)));
-    return builder_.CreateCopySign(multiply(twice, real(0.5)), x);
-  }
-
   Value erf(Value x) {
     Value size = atMost(builder_.abs(x), (kErfPieces - 1) * kErfSpacing);
     const Whole piece = nearest(size, 1 / kErfSpacing);
@@ -172,6 +130,67 @@ class InlineMaths {
       sum = sum == nullptr ? coefficient : fma(sum, distance, coefficient);
     }
     return builder_.CreateCopySign(sum, x);
+  }
+
+  /// The same in f64, from Taylor series.
+  Value wideErf(Value x) {
+    constexpr double kSpacing = 13.0 / 32;
+    constexpr int kDegree = 16;
+    std::array<std::array<double, kErfPieces>, kDegree + 1> series{};
+    for (int piece = 0; piece < kErfPieces; ++piece) {
+      const long double centre = piece * kSpacing;
+      series[0][piece] = static_cast<double>(std::erf(centre));
+      long double before = 0;
+      long double slope = 2 * std::numbers::inv_sqrtpi_v<long double> * std::exp(-centre * centre);
+      for (int power = 1; power <= kDegree; ++power) {
+        series[power][piece] = static_cast<double>(slope / power);
+        before = std::exchange(slope, -2 * (centre * slope + before) / power);
+      }
+    }
+    Value size = atMost(builder_.abs(x), (kErfPieces - 1) * kSpacing);
+    const Whole piece = nearest(size, 1 / kSpacing);
+    Value distance = reduce(size, piece.value, kSpacing, 1);
+    Value sum = nullptr;
+    for (const llvm::ArrayRef<double> coefficients : llvm::reverse(series)) {
+      const auto half = [&](std::size_t first) {
+        return llvm::ConstantDataVector::get(builder_.getContext(), coefficients.slice(first, 8));
+      };
+      Value coefficient = builder_.CreateIntrinsic(Intrinsic::x86_avx512_vpermi2var_pd_512,
+                                                   {half(0), piece.bits, half(8)});
+      sum = sum == nullptr ? coefficient : fma(sum, distance, coefficient);
+    }
+    return builder_.CreateCopySign(sum, x);
+  }
+
+  Value tan(Value x) {
+    Value size = builder_.abs(x);
+    const Whole n = nearest(size, 2 / kPi);
+    Value t = oddPolynomial(reduce(size, n.value, std::numbers::pi_v<long double> / 2, 3), kTan);
+    Value isOdd = builder_.CreateIsNeg(builder_.CreateShl(n.bits, 31));
+    t = builder_.CreateSelect(isOdd, divide(real(-1), t), t);
+    return upTo(0x1p14, size, multiply(t, builder_.CreateCopySign(real(1), x)));
+  }
+
+  Value asinOrAcos(Op op, Value x) {
+    Value size = builder_.abs(x);
+    // Near 1, asin(x) is pi / 2 - 2 * asin(sqrt((1 - x) / 2)).
+    Value isSteep = builder_.CreateFCmpOGT(size, real(0.5));
+    Value angle = oddPolynomial(
+        builder_.CreateSelect(isSteep, sqrt(fma(size, real(-0.5), real(0.5))), size), kAsin);
+    if (op == Op::Asin) {
+      return builder_.CreateCopySign(
+          builder_.CreateSelect(isSteep, fma(angle, real(-2), real(kPi / 2)), angle), x);
+    }
+    return builder_.CreateSelect(
+        isSteep, mirrorIf(builder_.CreateFCmpOLT(x, real(0)), kPi, add(angle, angle)),
+        subtract(real(kPi / 2), builder_.CreateCopySign(angle, x)));
+  }
+
+  Value atan(Value x) {
+    Value size = builder_.abs(x);
+    Value isSteep = builder_.CreateFCmpOGT(size, real(1));
+    Value angle = oddPolynomial(builder_.CreateSelect(isSteep, divide(real(1), size), size), kAtan);
+    return builder_.CreateCopySign(mirrorIf(isSteep, kPi / 2, angle), x);
   }
 
   Value sinOrCos(Op op, Value x) {
@@ -197,64 +216,8 @@ class InlineMaths {
   }
 
  private:
-  /// A whole number as a float, and in the low bits of an integer.
-  struct Whole {
-    Value value, bits;
-  };
-  /// `mantissa * 2^exponent`, with the mantissa from 0.75 up to 1.5. Where there is no such pair,
-  /// one of them is what the logarithm should be.
-  struct Split {
-    Value mantissa, exponent;
-  };
-
-  [[nodiscard]] bool hasAvx512() const { return builder_.machine().vectorBytes == 64; }
-  [[nodiscard]] Value real(double value) const { return Builder::real(like_, value); }
-  Value add(Value a, Value b) { return builder_.CreateFAdd(a, b); }
-  Value divide(Value a, Value b) { return builder_.CreateFDiv(a, b); }
-  Value sqrt(Value x) { return builder_.CreateUnaryIntrinsic(Intrinsic::sqrt, x); }
-  Value multiply(Value a, Value b) { return builder_.CreateFMul(a, b); }
-  Value fma(Value a, Value b, Value c) { return builder_.fma(a, b, c); }
-
-  Value atMost(Value x, double limit) { return builder_.atMost(x, real(limit)); }
-
-  /// `result`, but the library's where `size` is above `limit`.
-  Value upTo(double limit, Value size, Value result) {
-    return builder_.patchLanes(builder_.CreateFCmpOGT(size, real(limit)), library_, result);
-  }
-
   Value mirrorIf(Value condition, double from, Value angle) {
     return builder_.CreateSelect(condition, builder_.CreateFSub(real(from), angle), angle);
-  }
-
-  Value polynomial(Value x, llvm::ArrayRef<double> coefficients) {
-    Value sum = real(coefficients.back());
-    for (const double coefficient : llvm::reverse(coefficients.drop_back())) {
-      sum = fma(sum, x, real(coefficient));
-    }
-    return sum;
-  }
-
-  /// `x + c0 x^3 + c1 x^5 + …`
-  Value oddPolynomial(Value x, llvm::ArrayRef<double> coefficients) {
-    Value square = multiply(x, x);
-    return fma(multiply(square, polynomial(square, coefficients)), x, x);
-  }
-
-  /// Adding this to a small float rounds it to a whole number, which the sum's low bits then hold.
-  [[nodiscard]] double rounder() const { return std::ldexp(1.5, format_.fractionBits); }
-  Whole wholeOf(Value shifted) {
-    return {add(shifted, real(-rounder())), builder_.floatToBits(shifted)};
-  }
-  Whole nearest(Value x, double factor) { return wholeOf(fma(x, real(factor), real(rounder()))); }
-
-  /// `x - n * period`, with the period as a sum of `parts` floats.
-  Value reduce(Value x, Value n, long double period, int parts) {
-    for (int i = 0; i < parts; ++i) {
-      const double part = isSingle() ? static_cast<float>(period) : static_cast<double>(period);
-      x = fma(n, real(-part), x);
-      period -= part;
-    }
-    return x;
   }
 
   Value expNearZero(Value r) {
@@ -262,67 +225,6 @@ class InlineMaths {
   }
   Value expm1NearZero(Value r) {
     return fma(multiply(r, r), isSingle() ? polynomial(r, kExpm1) : expSeries(r, 2), r);
-  }
-
-  /// `1 / first! + r / (first + 1)! + …`, far enough for f64.
-  Value expSeries(Value r, int first) {
-    std::vector<double> coefficients;
-    double factorial = 1;
-    for (int power = 1; power <= 13; ++power) {
-      factorial *= power;
-      if (power >= first) coefficients.push_back(1 / factorial);
-    }
-    return polynomial(r, coefficients);
-  }
-
-  /// Only the low bits of `exponent` count, and the result must be normal.
-  Value powerOfTwo(Value exponent) {
-    Value biased = builder_.CreateAdd(exponent, Builder::integer(exponent, format_.exponentBias));
-    return builder_.bitsToFloat(builder_.CreateShl(biased, format_.fractionBits));
-  }
-
-  /// `x * 2^n`, which may overflow or be subnormal.
-  Value scale(Value x, const Whole& n) {
-    if (hasAvx512()) {
-      return avx512(isSingle() ? Intrinsic::x86_avx512_mask_scalef_ps_512
-                               : Intrinsic::x86_avx512_mask_scalef_pd_512,
-                    {x, n.value});
-    }
-    Value half = builder_.CreateLShr(n.bits, 1);
-    return multiply(multiply(x, powerOfTwo(half)), powerOfTwo(builder_.CreateSub(n.bits, half)));
-  }
-
-  /// Calls an intrinsic with no lane masked.
-  Value avx512(Intrinsic::ID intrinsic, Values arguments) {
-    Value everyLane = builder_.getInt(llvm::APInt::getAllOnes(Builder::lanesOf(like_)));
-    arguments.append({real(0), everyLane, builder_.getInt32(kCurrentRounding)});
-    return builder_.CreateIntrinsic(intrinsic, arguments);
-  }
-
-  Split splitByInstructions(Value x) {
-    constexpr int kThreeQuartersUpAndNanIfNegative = 0b1111;
-    Value mantissa = avx512(Intrinsic::x86_avx512_mask_getmant_ps_512,
-                            {x, builder_.getInt32(kThreeQuartersUpAndNanIfNegative)});
-    const auto exponentOf = [&](Value value) {
-      return avx512(Intrinsic::x86_avx512_mask_getexp_ps_512, {value});
-    };
-    return {mantissa, builder_.CreateFSub(exponentOf(x), exponentOf(mantissa))};
-  }
-
-  Split splitByBits(Value x) {
-    Value isSmall = builder_.CreateFCmpOLT(x, real(std::numeric_limits<float>::min()));
-    Value bits = builder_.floatToBits(builder_.CreateSelect(isSmall, multiply(x, real(0x1p23)), x));
-    Value whole = builder_.CreateAShr(builder_.CreateSub(bits, builder_.floatToBits(real(0.75))),
-                                      format_.fractionBits);
-    Value mantissa = builder_.bitsToFloat(
-        builder_.CreateSub(bits, builder_.CreateShl(whole, format_.fractionBits)));
-    Value exponent = builder_.CreateFSub(builder_.CreateSIToFP(whole, x->getType()),
-                                         builder_.CreateSelect(isSmall, real(23), real(0)));
-    Value notPositive = builder_.CreateSelect(builder_.CreateFCmpOEQ(x, real(0)), real(-kInfinity),
-                                              real(std::numeric_limits<double>::quiet_NaN()));
-    exponent = builder_.CreateSelect(builder_.CreateFCmpOEQ(x, real(kInfinity)), x, exponent);
-    return {mantissa,
-            builder_.CreateSelect(builder_.CreateFCmpOGT(x, real(0)), exponent, notPositive)};
   }
 
   /// `table[index % 16]`, by permuting registers.
@@ -354,21 +256,18 @@ class InlineMaths {
     const Whole n = wholeOf(add(fma(size, real(1 / kPi), real(0.5)), real(rounder())));
     return reducedSin(size, add(n.value, real(-0.5)), builder_.CreateShl(n.bits, 31));
   }
-
-  Builder& builder_;
-  Value like_;
-  llvm::function_ref<Value()> library_;
-  Format format_;
 };
 
 }  // namespace
 
 Value emitInlineMaths(Builder& builder, Op op, const Values& operands,
                       llvm::function_ref<Value()> library) {
+  if (Value result = emitThroughLogarithm(builder, op, operands, library)) return result;
   Value x = operands[0];
   InlineMaths maths(builder, x, library);
   switch (op) {
     case Op::Exp: return maths.exp(x);
+    case Op::Exp2: return maths.exp2(x);
     case Op::Expm1: return maths.expm1(x);
     case Op::Tanh: return maths.tanh(x);
     case Op::Sinh: return maths.sinh(x);
@@ -377,16 +276,15 @@ Value emitInlineMaths(Builder& builder, Op op, const Values& operands,
     case Op::Fmod: return maths.fmod(x, operands[1]);
     default: break;
   }
-  if (!maths.isSingle()) return nullptr;
+  if (!maths.isSingle()) return op == Op::Erf && maths.hasAvx512() ? maths.wideErf(x) : nullptr;
   switch (op) {
-    case Op::Log: return maths.log(x);
-    case Op::Log1p: return maths.log1p(x);
-    case Op::Asinh: return maths.asinh(x);
-    case Op::Acosh: return maths.acosh(x);
-    case Op::Atanh: return maths.atanh(x);
     case Op::Erf: return maths.erf(x);
     case Op::Sin:
     case Op::Cos: return maths.sinOrCos(op, x);
+    case Op::Tan: return maths.tan(x);
+    case Op::Asin:
+    case Op::Acos: return maths.asinOrAcos(op, x);
+    case Op::Atan: return maths.atan(x);
     case Op::Atan2: return maths.atan2(x, operands[1]);
     default: return nullptr;
   }

@@ -185,6 +185,46 @@ TEST_P(HostMaths, NoSineIsAboveOne) {
   }
 }
 
+TEST_P(HostMaths, WholePowersAndRootsAreExact) {
+  for (const Type type : {Type::F32, Type::F64}) {
+    const auto bitsOf = [&](double value) { return Scalar::ofFloat(type, value).bits; };
+    Elements bases;
+    Elements exponents;
+    Elements powers;
+    Elements cubes;
+    for (int base = 2; base < 256; ++base) {
+      for (int exponent = 0; std::pow(base, exponent) < (type == Type::F32 ? 0x1p24 : 0x1p53);
+           ++exponent) {
+        bases.push_back(bitsOf(base));
+        exponents.push_back(bitsOf(exponent));
+        powers.push_back(bitsOf(std::pow(base, exponent)));
+        cubes.push_back(bitsOf(base * base * base));
+      }
+    }
+    EXPECT_EQ(compute(GetParam(), usualLanes(), Op::Pow, type, bases, exponents), powers);
+    EXPECT_EQ(compute(GetParam(), usualLanes(), Op::Cbrt, type, cubes, {}), bases);
+  }
+}
+
+TEST_P(HostMaths, LargePowersAreClose) {
+  std::mt19937_64 random(3);
+  std::uniform_real_distribution unit(-1.0, 1.0);
+  for (const Type type : {Type::F32, Type::F64}) {
+    Elements x;
+    Elements y;
+    Elements expected;
+    for (int i = 0; i < 20'000; ++i) {
+      const Scalar base = Scalar::ofFloat(type, std::exp(std::ldexp(unit(random), 3 - i % 24)));
+      const double logarithm = unit(random) * (type == Type::F32 ? 110 : 760);
+      x.push_back(base.bits);
+      y.push_back(Scalar::ofFloat(type, logarithm / std::log(base.asFloat())).bits);
+      expected.push_back(evaluate(Op::Pow, type, type, x.back(), y.back()));
+    }
+    expectClose(Op::Pow, type, x, y, compute(GetParam(), usualLanes(), Op::Pow, type, x, y),
+                expected);
+  }
+}
+
 TEST_P(HostMaths, BitsDependOnNeitherNeighboursNorLaneCount) {
   for (const Type type : {Type::F32, Type::F64}) {
     const auto [x, y] = samplesOf(type);
