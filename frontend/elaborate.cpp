@@ -189,11 +189,12 @@ class Elaboration {
 }  // namespace
 }  // namespace frontend
 
-Graph elaborate(const Module& module, const std::string& entry, const Signature& signature) {
+Graph elaborate(const Module& module, const std::string& entry, const Signature& signature,
+                DeviceKind device) {
   using namespace frontend;
   const Syntax& definition = findEntry(module, entry);
   const Graph arguments = declareArguments(definition, signature);
-  Specialisations specialisations;
+  Specialisations specialisations{.device = device};
   for (int attempt = 0;; ++attempt) {
     specialisations.allBranches = attempt > kMostSingleRestarts;
     if (auto graph = Elaboration(arguments, specialisations).run(module, definition, signature)) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/graph.hpp"
+#include "ir/machine.hpp"
 #include "ir/signature.hpp"
 
 namespace gridfuse {
@@ -29,6 +30,8 @@ std::vector<Entry> entriesOf(const Module& module);
 /// Runs a function on symbolic arguments, in the current Arena. Every array and number of the
 /// signature becomes an argument of the graph, in order. What is wrong only for these arguments,
 /// such as sizes that do not broadcast, is a Call error; the rest are Compile errors.
-Graph elaborate(const Module& module, const std::string& entry, const Signature& signature);
+/// The library may pick an algorithm that suits the `device`, but the graph runs on any.
+Graph elaborate(const Module& module, const std::string& entry, const Signature& signature,
+                DeviceKind device = DeviceKind::Cpu);
 
 }  // namespace gridfuse

@@ -27,9 +27,11 @@ Graph traced(std::string_view stage, Graph graph, const Trace& trace) {
   return graph;
 }
 
-Graph graphOf(const Compilation& job) {
-  const auto build = job.name.stage.empty() ? wholeGraph : stageGraph;
-  return traced("ir", build(job.module, job.name, job.signature), job.trace);
+Graph graphOf(const Compilation& job, DeviceKind device) {
+  return traced("ir",
+                job.name.stage.empty() ? wholeGraph(job.module, job.name, job.signature, device)
+                                       : stageGraph(job.module, job.name, job.signature),
+                job.trace);
 }
 
 std::vector<Tensor> resultShapes(const Graph& graph) {
@@ -44,13 +46,14 @@ std::vector<Tensor> resultShapes(const Graph& graph) {
 
 }  // namespace
 
-Graph wholeGraph(const Module& module, const FunctionName& name, const Signature& signature) {
+Graph wholeGraph(const Module& module, const FunctionName& name, const Signature& signature,
+                 DeviceKind device) {
   const auto& backwards = name.backwards;
   if (signature.size() < backwards.size()) {
     reject(ErrorKind::Call, "a backward pass needs a last argument: a tuple of seeds");
   }
   auto seeds = signature.end() - std::ssize(backwards);
-  Graph graph = elaborate(module, name.entry, {signature.begin(), seeds});
+  Graph graph = elaborate(module, name.entry, {signature.begin(), seeds}, device);
   for (const auto& arrays : backwards) graph = deriveBackward(std::move(graph), arrays, *seeds++);
   return splitComplex(graph);
 }
@@ -71,7 +74,7 @@ Plan compile(const Compilation& job, const Machine& machine, Depth depth) {
   Plan plan;
   onLargeStack([&] {
     const Arena arena;
-    Graph graph = graphOf(job);
+    Graph graph = graphOf(job, machine.kind);
     if (depth == Depth::Graph) return;
     Lowered lowered = lower(std::move(graph), machine, job.trace, job.scheduleSeed);
     plan = std::move(lowered.plan);
@@ -86,7 +89,8 @@ Interpreted interpret(const Compilation& job, std::vector<Tensor>* arguments) {
   Interpreted done;
   onLargeStack([&] {
     const Arena arena;
-    const Graph graph = traced("gradients", expandGradients(graphOf(job)), job.trace);
+    const Graph graph =
+        traced("gradients", expandGradients(graphOf(job, DeviceKind::Cpu)), job.trace);
     for (const Argument& argument : graph.arguments) {
       done.arguments.push_back({.name = argument.name, .written = argument.written != nullptr});
     }

@@ -22,7 +22,8 @@ Compilation compilationOf(const Module& module, const FunctionName& name,
                           const Signature& signature);
 
 /// The graph of a function or of its backward pass, in the current Arena. It has no complex type.
-Graph wholeGraph(const Module& module, const FunctionName& name, const Signature& signature);
+Graph wholeGraph(const Module& module, const FunctionName& name, const Signature& signature,
+                 DeviceKind device = DeviceKind::Cpu);
 
 enum class Depth : std::uint8_t { Graph, Kernels, Code };
 

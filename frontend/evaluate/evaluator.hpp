@@ -5,6 +5,7 @@
 
 #include "frontend/evaluate/objects.hpp"
 #include "frontend/values/array.hpp"
+#include "ir/machine.hpp"
 
 namespace gridfuse::frontend {
 
@@ -12,6 +13,8 @@ namespace gridfuse::frontend {
 struct Specialisations {
   std::unordered_set<const Syntax*> chosen;
   bool allBranches = false;
+  /// What the library picks its algorithms for.
+  DeviceKind device = DeviceKind::Cpu;
 };
 
 /// Thrown to elaborate the entry again, with more specialisations.
@@ -40,6 +43,8 @@ class Evaluator {
  public:
   Evaluator(Context& context, Specialisations& specialisations)
       : context(context), specialisations_(specialisations) {}
+
+  [[nodiscard]] DeviceKind device() const { return specialisations_.device; }
 
   // modules.cpp
   const Frame& run(const Module& module);

@@ -274,6 +274,8 @@ void addGridBuiltins(Builtins& builtins) {
   builtins.add("_is_constant", "x", [](Evaluator& e, Given x) {
     return boolean(x[0].number() && e.context.simplify(x[0].number()).op() == Op::Const);
   });
+  builtins.add("_is_for_gpu", "",
+               [](Evaluator& e, Given /*x*/) { return boolean(e.device() == DeviceKind::Cuda); });
   builtins.add("_namespace", "prefix self=", [](Evaluator& e, Given x) {
     return keep(Namespace{nullptr, toText(e.context, x[0]), x[1].is<None>() ? Value() : x[1]});
   });

@@ -1,7 +1,8 @@
 """Running totals and differences against NumPy."""
 
 import numpy as np
-from tables import cases, check_gradients, check_refusal, check_values, normal, refusals
+import pytest
+from tables import cases, check_gradients, check_refusal, check_values, normal, refusals, run
 
 INPUTS = {
     "v": normal(6),
@@ -67,6 +68,25 @@ def test_values(device, table):
 @cases(DIFFERENTIABLE)
 def test_gradients(device, table):
     check_gradients(device, table, INPUTS)
+
+
+@pytest.mark.parametrize("length", [1, 8, 9, 257, 8200, 2**19 + 11])
+def test_long_axes(cuda, length):
+    """A GPU scans runs of runs, whose joins must not make a total fall, or move after a zero."""
+    rng = np.random.default_rng(length)
+    terms = rng.random(length, np.float32) * (rng.random(length) < 0.5)
+    totals = run(cuda, ["cumsum(terms)"], {"terms": terms})[0]
+    np.testing.assert_allclose(totals, np.cumsum(terms, dtype=float), rtol=1e-4)
+    assert (np.diff(totals) >= 0).all() and (np.diff(totals)[terms[1:] == 0] == 0).all()
+
+
+def test_runs_along_any_axis(device):
+    inputs = {"a": normal(300, 2), "steps": (9 * normal(2, 70)).astype(np.int16)}
+    table = (
+        "cumsum(a, 0)\ncumsum(steps, 1)\nminimum.accumulate(steps, 1)\nmaximum.accumulate(a > 2)"
+    )
+    check_values(device, table, inputs)
+    check_gradients(device, "cumprod(1 + 0.01 * a, 0)", inputs)
 
 
 @refusals("""
