@@ -1,6 +1,7 @@
 #include "passes/gradient/solve.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/polynomial.hpp"
 
@@ -18,6 +19,13 @@ bool hasDivision(Expr root) {
   bool found = false;
   visit(root, [&](Expr expr) { found = found || isDivision(expr); }, kAxis);
   return found;
+}
+
+/// Orders a divisor before its multiples.
+std::pair<std::size_t, std::int64_t> degreeOf(Expr divisor) {
+  const Polynomial polynomial = Polynomial::of(divisor);
+  if (polynomial.terms.empty()) return {};
+  return {polynomial.terms[0].factors.size(), polynomial.terms[0].coefficient};
 }
 
 class Solver {
@@ -91,8 +99,15 @@ class Solver {
   bool removeDivisions() {
     Exprs zeros;
     for (const Equation& equation : equations_) zeros.push_back(equation.zero);
-    bool usesQuotient = false;
-    visit(zeros, [&](Expr e) { usesQuotient |= isDivision(e) && e.op() == Op::FloorDiv; }, kAxis);
+    Exprs divisions;
+    visit(
+        zeros,
+        [&](Expr e) {
+          if (isDivision(e) && e.op() == Op::FloorDiv) divisions.push_back(e);
+        },
+        kAxis);
+    std::ranges::stable_sort(divisions, {}, [](Expr e) { return degreeOf(e.operand(1)); });
+    const bool usesQuotient = !divisions.empty();
 
     std::vector<Quotient> quotients;
     std::vector<Equation> added;
@@ -111,6 +126,16 @@ class Solver {
       return expr.op() == Op::Mod ? known->remainder : known->quotient;
     };
     Rewriter rewriter(replaceDivision, kAxis);
+    // The digits of one number must share their variables: a // (d * e) is (a // d) // e.
+    for (auto outer = divisions.begin(); outer != divisions.end(); ++outer) {
+      for (const Expr inner :
+           std::ranges::subrange(divisions.begin(), outer) | std::views::reverse) {
+        const Division ratio = divideTerms(outer->operand(1), inner.operand(1));
+        if (inner.operand(0) != outer->operand(0) || ratio.remainder != 0) continue;
+        rewriter.replace(*outer, replaceDivision(floorDiv(rewriter(inner), ratio.quotient)));
+        break;
+      }
+    }
     for (Equation& equation : equations_) {
       equation.zero = rewriter(equation.zero);
       if (!isAffine(equation.zero)) return false;
