@@ -1,6 +1,7 @@
 #include "passes/indexing.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "ir/polynomial.hpp"
 
@@ -39,6 +40,35 @@ bool isView(Grid grid) {
   return grid->kind == GridKind::Map && grid->body.op() == Op::Read &&
          std::ranges::none_of(grid->body->operands,
                               [](Expr e) { return e->has(kRead) && e->has(kAxis); });
+}
+
+int smallDivisorOf(std::span<const Expr> exprs, Expr variable) {
+  std::set<std::int64_t> divisors;
+  visit(
+      exprs,
+      [&](Expr node) {
+        if ((node.op() != Op::FloorDiv && node.op() != Op::Mod) || node.type() != Type::I64 ||
+            node->has(kWraps))
+          return;
+        if (uses(node, variable)) divisors.insert(node.operand(1).asInt().value_or(0));
+      },
+      kAxis);
+  const bool isSmall =
+      divisors.size() == 1 && *divisors.begin() > 1 && *divisors.begin() <= kLargestSmallDivisor;
+  return isSmall ? static_cast<int>(*divisors.begin()) : 0;
+}
+
+Expr offsetOf(std::span<const Expr> indexes, const Exprs& sizes, const Exprs& strides) {
+  Expr offset = 0;
+  for (std::size_t d = 0; d < strides.size(); ++d) offset = offset + indexes[d] * strides[d];
+  for (std::size_t d = 0; d < strides.size(); ++d) {
+    if (indexes[d].op() != Op::Mod || indexes[d].operand(1) != sizes[d]) continue;
+    const Expr whole = indexes[d].operand(0);
+    const Expr quotient = floorDiv(whole, sizes[d]);
+    const Expr joined = offset + (whole - quotient * sizes[d] - indexes[d]) * strides[d];
+    if (!uses(joined, quotient)) offset = joined;
+  }
+  return offset;
 }
 
 std::vector<std::vector<int>> pointsOf(std::span<const int> extents) {

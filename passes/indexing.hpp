@@ -25,6 +25,13 @@ std::optional<int> shiftedAxis(Expr index);
 /// Whether a grid only picks elements of another, at indexes that no data decides.
 bool isView(Grid grid);
 
+inline constexpr int kLargestSmallDivisor = 4;
+/// The one small constant by which indexes divide `variable`, or 0.
+int smallDivisorOf(std::span<const Expr> exprs, Expr variable);
+
+/// Where an element is. A reshape's quotient and remainder meet again here, if the grid is dense.
+Expr offsetOf(std::span<const Expr> indexes, const Exprs& sizes, const Exprs& strides);
+
 /// Every point of a box, in row-major order.
 std::vector<std::vector<int>> pointsOf(std::span<const int> extents);
 

@@ -9,6 +9,7 @@
 #include "passes/fusion/merging.hpp"
 #include "passes/gradient/gradient.hpp"
 #include "passes/layout/layout.hpp"
+#include "passes/layout/packing.hpp"
 #include "passes/plan/planner.hpp"
 #include "passes/schedule/loop_kernels.hpp"
 #include "passes/schedule/walk.hpp"
@@ -43,6 +44,7 @@ Program fuse(const Graph& graph, Context& context, const Trace& trace) {
   chooseLayouts(program, graph, context);
   formWalks(program, context);
   placeLoops(program.items, context);
+  packProducts(program, context);
   show(trace, "fused", program);
   return program;
 }

@@ -28,6 +28,9 @@ class Printer {
       line(depth, "region:");
       for (const Grid grid : item.staged) line(depth + 1, "# in a tile: " + printName(grid));
       for (const Nest& stage : item.stages) nest(stage, depth + 1);
+      if (!item.variant) continue;
+      line(depth, "or, if " + print(item.variant->when) + ":");
+      nest(item.variant->nest, depth + 1);
     }
   }
 
@@ -126,6 +129,7 @@ Grids Item::inputs() const {
     need(stage.inputs());
     define(stage.outputs());
   }
+  if (variant) need(variant->nest.inputs());
   if (control == nullptr) return needed;
   if (control->kind == ControlKind::Loop) {
     need(control->initial);

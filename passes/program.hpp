@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -19,6 +20,13 @@ struct Item {
   std::vector<Nest> stages;
   /// The grids that pass from stage to stage in a tile, and need no memory.
   Grids staged;
+
+  /// A nest that does the work of the only stage, at the sizes where `when` holds.
+  struct Variant {
+    Nest nest;
+    Expr when;
+  };
+  std::optional<Variant> variant;
 
   const Control* control = nullptr;
   std::vector<Sequence> bodies;  ///< a loop's body, or a branch's two arms

@@ -7,6 +7,7 @@
 
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/layout/packing.hpp"
 #include "passes/schedule/schedule.hpp"
 
 namespace gridfuse::passes {
@@ -266,6 +267,10 @@ class LayoutChooser {
       nest.reorder(phase, inner);
     }
     if (nest.phases.empty()) outer = elect(nest.extents, nest.expressions(), nest.allSinks());
+    if (const std::optional<int> channels = filterChannels(nest, context_.machine)) {
+      std::erase(outer, *channels);
+      outer.push_back(*channels);
+    }
     layOut(nest.sinks, outer);
     nest.reorder(outer);
   }

@@ -130,11 +130,8 @@ KernelBuilder::Placement KernelBuilder::global(Grid grid) {
     bufferOf(memory)->readOnly = true;
     bytes_ = bytes_ + bindReads(product(grid->sizes)) * bytesOf(grid->type);
   }
-  return {memory, [strides](std::span<const Expr> indexes) {
-            Expr offset = 0;
-            for (std::size_t d = 0; d < strides.size(); ++d)
-              offset = offset + indexes[d] * strides[d];
-            return offset;
+  return {memory, [strides, grid](std::span<const Expr> indexes) {
+            return offsetOf(indexes, grid->sizes, strides);
           }};
 }
 

@@ -9,6 +9,7 @@
 #include "passes/lower/emit_product.hpp"
 #include "passes/lower/emit_walk.hpp"
 #include "passes/lower/groups.hpp"
+#include "passes/lower/private_bins.hpp"
 #include "passes/lower/staging.hpp"
 #include "passes/schedule/wide.hpp"
 
@@ -94,7 +95,11 @@ std::vector<KernelLaunch> lowerNest(const Nest& nest, KernelBuilder base, Expr w
   std::vector<bool> serial = serialAxes(nest);
   Nest flat = base.flatten(nest);
   cancelDivisions(flat, base);
-  if (std::ranges::count(serial, true) == 0) separateRemainders(flat);
+  if (std::ranges::count(serial, true) == 0) {
+    if (!base.isGpu()) separateRows(flat, base.context().facts);
+    separateRemainders(flat);
+    serial.resize(flat.extents.size());
+  }
   mergeAxes(flat, serial);
   const auto addressOf = [&](Grid memory) { return base.addressOf(memory); };
   std::vector<KernelLaunch> launches;
@@ -119,6 +124,27 @@ std::vector<KernelLaunch> lowerNest(const Nest& nest, KernelBuilder base, Expr w
   return launches;
 }
 
+std::vector<KernelLaunch> lowerRegion(const Item& region, const KernelBuilder& builder, Expr work,
+                                      const Surroundings& surroundings) {
+  std::vector<KernelLaunch> launches;
+  const auto offer = [&](const Nest& nest, Expr when) {
+    if (when.isFalse()) return;
+    for (KernelLaunch& launch : lowerNest(nest, builder.fork(), work, surroundings)) {
+      launch.when = launch.when & when;
+      launches.push_back(std::move(launch));
+    }
+  };
+  Expr otherwise = boolean(true);
+  if (region.variant) {
+    offer(region.variant->nest, region.variant->when);
+    otherwise = ~region.variant->when;
+  } else if (auto binned = lowerWithPrivateBins(region.stages[0], builder.fork(), work)) {
+    otherwise = ~launches.emplace_back(std::move(*binned)).when;
+  }
+  offer(region.stages[0], otherwise);
+  return launches;
+}
+
 }  // namespace
 
 Expr countOf(const Exprs& extents) {
@@ -134,8 +160,7 @@ std::vector<KernelLaunch> lowerItem(const Item& item, const Surroundings& surrou
   adviseOnArguments(item, surroundings);
   if (item.kernel) return {lowerLoop(item, std::move(builder))};
   if (item.stages.size() == 1)
-    return lowerNest(item.stages[0], std::move(builder), workOf(item, context.machine),
-                     surroundings);
+    return lowerRegion(item, builder, workOf(item, context.machine), surroundings);
   Walk walk = planWalk(item, context).value();
   const Expr work = workOf(item, context.machine);
   if (!context.machine.isGpu()) return {lowerHostWalk(walk, std::move(builder), work)};

@@ -4,6 +4,7 @@
 
 #include "ir/polynomial.hpp"
 #include "passes/indexing.hpp"
+#include "passes/lower/pieces.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -172,6 +173,26 @@ bool transposeDirectly(KernelBuilder& builder, const Nest& nest, const Schedule&
   return true;
 }
 
+/// Whether the nest joins grids, and has been emitted a piece at a time.
+bool emitInPieces(KernelBuilder& builder, const Nest& nest, Schedule schedule, Share share) {
+  if (builder.isGpu()) return false;
+  const std::vector<Piece> pieces = piecesOf(nest, builder);
+  // Those were chosen for all the pieces' streams at once.
+  schedule.prefetches.clear();
+  const std::vector<Range> ranges = share.axes;
+  for (const Piece& piece : pieces) {
+    const Range& whole = ranges[piece.axis];
+    const Expr end =
+        whole.once ? minimum(whole.end, whole.begin + schedule.axes[piece.axis].span()) : whole.end;
+    const Range& range = share.axes[piece.axis] = {
+        builder.letIndex("begin", maximum(whole.begin, builder.size(piece.begin))),
+        builder.letIndex("end", minimum(end, builder.size(piece.end)))};
+    builder.branch(lt(range.begin, range.end),
+                   [&] { emitNest(builder, piece.nest, schedule, share); });
+  }
+  return !pieces.empty();
+}
+
 }  // namespace
 
 void emitStaged(KernelBuilder& builder, Nest nest, const Schedule& schedule, const Share& share) {
@@ -182,6 +203,8 @@ void emitStaged(KernelBuilder& builder, Nest nest, const Schedule& schedule, con
   if (schedule.transposition) {
     if (transposeDirectly(builder, nest, schedule, share)) return;
     stageTransposed(builder, nest, schedule, share);
+  } else if (emitInPieces(builder, nest, schedule, share)) {
+    return;
   }
   emitNest(builder, nest, schedule, share);
 }

@@ -15,6 +15,19 @@ constexpr double kStridedCost = 3;
 constexpr double kWriteFactor = 4;
 constexpr int kLargestShuffledStride = 4;
 
+/// Whether an unknown step along axis `k` is likely to be a stream's shortest, as in `a[:, ::2]`.
+bool isLeastStride(const Stream& stream, int k) {
+  const Expr own = stream.slopes[k];
+  if (!own || own.asInt()) return false;
+  for (int other = 0; other < std::ssize(stream.slopes); ++other) {
+    const Expr slope = stream.slopes[other];
+    if (!slope || slope == 0 || other == k) continue;
+    const double lead = std::abs(nominal(slope)) - std::abs(nominal(own));
+    if (lead < 0 || (lead == 0 && other > k)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::vector<Stream> streamsOf(const Nest& nest, std::optional<std::size_t> phase) {
@@ -50,10 +63,11 @@ double laneCost(const std::vector<Stream>& streams, int k, Expr extent, int lane
   double cost = 2;
   for (const Stream& stream : streams) {
     const auto slope = stream.slopes[k] ? stream.slopes[k].asInt() : std::nullopt;
-    const double each = slope == 0 || stream.isDense(k)                       ? 1
-                        : slope && std::abs(*slope) <= kLargestShuffledStride ? kStridedCost
-                        : stream.read ? kGatherCost
-                                      : kGatherCost * kWriteFactor;
+    const double each = slope == 0 || stream.isDense(k) ? 1
+                        : slope && std::abs(*slope) <= kLargestShuffledStride
+                            ? kStridedCost
+                            : (stream.read ? 1 : kWriteFactor) *
+                                  (isLeastStride(stream, k) ? kGatherCost / 2 : kGatherCost);
     cost += each * stream.weight;
   }
   const double points = nominalPoints(std::span(&extent, 1));

@@ -250,6 +250,23 @@ class CpuScheduler : Scheduler {
   }
 };
 
+/// The lanes that fill a vector if all the data is narrow and can be loaded whole, or 1.
+int narrowLanes(const Nest& nest, const Machine& machine) {
+  int widest = 1;
+  visit(
+      nest.expressions(), [&](Expr node) { widest = std::max(widest, bytesOf(node.type())); },
+      kRead);
+  for (const Sink* sink : nest.allSinks()) widest = std::max(widest, bytesOf(sink->grid->type));
+  const auto isWhole = [](const Stream& stream) {
+    return stream.weight < 1 ||
+           std::ranges::any_of(
+               stream.slopes, [](Expr s) { return s == 1; }) ||
+           !stream.offset->has(kAxis);
+  };
+  const auto phase = nest.phases.empty() ? std::nullopt : std::optional<std::size_t>(0);
+  return std::ranges::all_of(streamsOf(nest, phase), isWhole) ? machine.vectorBytes / widest : 1;
+}
+
 }  // namespace
 
 int hostLanes(const Nest& nest, const Machine& machine) {
@@ -269,7 +286,8 @@ int hostLanes(const Nest& nest, const Machine& machine) {
 }
 
 std::vector<Schedule> scheduleForCpu(Nest& nest, std::vector<bool> serial, Context& context) {
-  return CpuScheduler(nest, std::move(serial), context, hostLanes(nest, context.machine)).run();
+  const int lanes = std::max(hostLanes(nest, context.machine), narrowLanes(nest, context.machine));
+  return CpuScheduler(nest, std::move(serial), context, lanes).run();
 }
 
 }  // namespace gridfuse::passes

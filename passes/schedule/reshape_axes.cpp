@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/polynomial.hpp"
+#include "passes/cost.hpp"
 #include "passes/indexing.hpp"
 #include "passes/schedule/schedule.hpp"
 
 namespace gridfuse::passes {
 namespace {
-
-constexpr int kMaxInterleaving = 4;
 
 /// Whether `expressions` use axes `k` and `k + 1` only as `k * inner + (k + 1)`.
 bool stepsAsOne(const Exprs& expressions, int k, Expr inner) {
@@ -31,21 +31,18 @@ void join(Exprs& extents, int k) {
   extents.erase(extents.begin() + k);
 }
 
-/// The one small constant by which indexes divide `variable`, or 0.
-int divisorOf(const Nest& nest, Expr variable) {
-  std::set<std::int64_t> divisors;
-  visit(
-      nest.expressions(),
-      [&](Expr node) {
-        if ((node.op() != Op::FloorDiv && node.op() != Op::Mod) || node.type() != Type::I64 ||
-            node->has(kWraps))
-          return;
-        if (uses(node, variable)) divisors.insert(node.operand(1).asInt().value_or(0));
-      },
-      kAxis);
-  const bool isSmall =
-      divisors.size() == 1 && *divisors.begin() > 1 && *divisors.begin() <= kMaxInterleaving;
-  return isSmall ? static_cast<int>(*divisors.begin()) : 0;
+/// A divisor of the last axis that also divides its extent, and the quotient.
+std::optional<std::pair<Expr, Expr>> rowsOf(const Nest& nest) {
+  std::optional<std::pair<Expr, Expr>> rows;
+  const auto consider = [&](Expr node) {
+    if ((node.op() != Op::FloorDiv && node.op() != Op::Mod) || rows ||
+        node.operand(0) != axis(nest.rank() - 1) || isSmall(node.operand(1)))
+      return;
+    const Division division = divideTerms(nest.extents.back(), node.operand(1));
+    if (division.remainder == 0) rows = {node.operand(1), division.quotient};
+  };
+  visit(nest.expressions(), consider, kAxis);
+  return rows;
 }
 
 }  // namespace
@@ -54,7 +51,7 @@ void separateRemainders(Nest& nest) {
   if (nest.rank() == 0) return;
   const Expr last = axis(nest.rank() - 1);
   const Expr extent = nest.extents.back();
-  const int divisor = divisorOf(nest, last);
+  const int divisor = smallDivisorOf(nest.expressions(), last);
   const auto isOrdered = [](const Sink* sink) { return sink->write != Write::Distinct; };
   if (divisor == 0 || std::ranges::any_of(nest.allSinks(), isOrdered)) return;
   Nest whole{.extents = nest.extents, .lines = nest.lines};
@@ -91,6 +88,23 @@ void separateRemainders(Nest& nest) {
     add(part.sinks, whole.sinks);
   }
   nest = std::move(whole);
+}
+
+void separateRows(Nest& nest, const Facts& facts) {
+  while (nest.rank() > 0 && nest.phases.empty()) {
+    const auto rows = rowsOf(nest);
+    if (!rows || !facts.proves(le(0, rows->first))) return;
+    const Expr row = axis(nest.rank() - 1);
+    const Expr column = axis(nest.rank());
+    Rewriter at({}, kAxis);
+    at.replace(floorDiv(row, rows->first), row);
+    at.replace(mod(row, rows->first), column);
+    at.replace(row, row * rows->first + column);
+    nest.rewrite([&](Expr expr) { return at(expr); });
+    nest.extents.back() = rows->second;
+    nest.extents.push_back(rows->first);
+    rewrite(nest.sinks, facts.inside(nest.extents).simplifier());
+  }
 }
 
 void mergeAxes(Nest& nest, std::vector<bool>& serial) {

@@ -115,8 +115,7 @@ std::optional<Schedule> Scheduler::withTile(int lanes) {
   int bytes = 0;
   for (const Stream& stream : streamsOf(nest_, firstPhase())) {
     if (!stream.read || stream.weight < 1 || !stream.read->mask().isTrue() ||
-        stream.read->indexes()[0]->has(kRead | kCheck) ||
-        std::ranges::count(stream.slopes, Expr()) > 0 ||
+        stream.read->indexes()[0]->has(kRead | kCheck) || !stream.slopes[along] ||
         std::abs(stream.slopes[along].asInt().value_or(99)) <= 4) {
       continue;
     }

@@ -90,6 +90,12 @@ struct Schedule {
 ///   y[i] = x[i // 2]   becomes   y[2 * i] = x[i]; y[2 * i + 1] = x[i]
 void separateRemainders(Nest& nest);
 
+/// Makes two axes of the last, if indexes divide it by the length of a row, as those of a reshape
+/// or a tiling do. Gathers then become dense or transposed reads:
+///
+///   y[i] = x[i % n]   becomes   y[i * n + j] = x[j]
+void separateRows(Nest& nest, const Facts& facts);
+
 /// Joins neighbouring axes that every access steps through as one. `serial` follows the axes.
 void mergeAxes(Nest& nest, std::vector<bool>& serial);
 

@@ -5,6 +5,7 @@
 
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/simplify/long_sums.hpp"
 #include "passes/simplify/updates.hpp"
 
 namespace gridfuse::passes {
@@ -144,6 +145,9 @@ class Simplifier {
     if (grid->kind == GridKind::Result) return simplifyResult(grid);
     grid = withSimpleSizes(grid);
     if (grid->kind == GridKind::Reduce) grid = writeOutReduction(grid);
+    if (grid->kind == GridKind::Reduce)
+      grid = named(separateStridedSum(grid, facts_, context_.choices), grid);
+    if (grid->kind == GridKind::Reduce) grid = named(separateProducts(grid), grid);
     if (grid->kind == GridKind::Scatter)
       grid = simplifyUpdate(resolveCollisions(grid, context_.machine));
     if (grid->kind == GridKind::Map) {

@@ -64,6 +64,33 @@ def resampled(x, w):
     loss = sum(conv2d(x, w, stride=2, padding=1) ** 2)
     return grad(loss, x), repeat(x, 3, axis=-1)[..., 1:]
 
+def wide(x, w):
+    return maximum(conv2d(x, w, padding=1), 0), conv2d(x, w, stride=2, padding=1)
+
+def wide_gradient(x, w):
+    return grad(sum(conv2d(x, w, stride=2, padding=1) ** 2), (x, w))
+
+def wide_transpose(x, w):
+    return conv_transpose2d(x, w, stride=2), conv_transpose1d(x[..., 0], w[..., 0], stride=3)
+
+def accumulated(a, b, c):
+    c = copy(c)
+    c[1:] += a[1:] @ b
+    return c
+
+def counted(labels, a):
+    totals, peaks = ones((3, 4), f32), zeros(12, i64)
+    add.at(totals, (labels % 3, labels // 3), a)
+    add.at(totals, (0, labels % 4), 1)
+    maximum.at(peaks, labels, (9 * a).astype(i64))
+    return totals, peaks, bincount(ravel(labels), minlength=12)
+
+def joined(a, b):
+    return concatenate([a, 2 * b, a[:, 1:]], 1), concatenate([ravel(a), ravel(b.T), a[0]])
+
+def rearranged(a):
+    return tile(a, (2, 3)), ravel(a.T), ravel(moveaxis(stack([a, -a]), 0, 1))
+
 def around(p):
     return p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:]
 
@@ -168,6 +195,13 @@ def cases(h, w):
         "filtered": ((grid(2, 2, h, w), grid(6, 2, 3, 3)), "register tile"),
         "network": ((grid(1, 3, h, w), grid(5, 3, 3, 3)), ""),
         "resampled": ((grid(1, 2, h, w), grid(6, 2, 3, 3)), "register tile"),
+        "wide": ((grid(1, 4, min(h, 5), w), grid(40, 4, 3, 3)), ""),
+        "wide_gradient": ((grid(1, 2, min(h, 6), w % 9), grid(32, 2, 3, 3)), ""),
+        "wide_transpose": ((grid(1, 8, min(h, 2), w % 9), grid(8, 32, 3, 3)), ""),
+        "accumulated": ((grid(h + 15, 33), grid(33, w), grid(h + 15, w)), "register tile"),
+        "counted": ((rng.integers(0, 12, (h, w)), grid(h, w)), "private bins"),
+        "joined": ((grid(h, w), grid(h, w // 2)), ""),
+        "rearranged": ((grid(h, w),), ""),
         "chain": ((grid(h, w),), "walk"),
         "fixed_edges": ((grid(h + 2, w + 2), 11), "walk"),
         "copied_edges": ((grid(h + 2, w + 2), 9), "walk"),
