@@ -20,6 +20,16 @@ bool isPlainRead(Expr factor) {
          });
 }
 
+/// The narrow read that a factor converts and scales, which is packed as it is; or else the factor.
+Expr storedPartOf(Expr factor) {
+  if (factor.op() == Op::Read || factor->has(kCheck)) return factor;
+  for (const Expr read : readsIn(factor)) {
+    if (bytesOf(read.type()) < bytesOf(factor.type()) && axesIn(read) == axesIn(factor))
+      return read;
+  }
+  return factor;
+}
+
 /// Whether it slides over its grid, so that a copy by axes would repeat elements.
 bool isWindow(Expr read) {
   return std::ranges::any_of(read->indexes(), [](Expr index) { return axesIn(index).size() > 1; });
@@ -42,8 +52,8 @@ std::optional<Factors> factorsAlong(const Nest& nest, int k) {
   if (!reusesOperands(nest) || nest.phases[0].extents.empty()) return std::nullopt;
   Factors factors;
   for (const Reduction& reduction : nest.phases[0].reductions) {
-    Expr column = reduction.term.operand(0);
-    Expr row = reduction.term.operand(1);
+    Expr column = storedPartOf(reduction.term.operand(0));
+    Expr row = storedPartOf(reduction.term.operand(1));
     if (uses(row, axis(k))) std::swap(column, row);
     if (!isPlainRead(column) || !isPlainRead(row) || uses(row, axis(k)) || isWindow(column) ||
         !has(axesIn(column), k) || axesIn(column) != axesIn(column->indexes()))
