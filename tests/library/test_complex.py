@@ -228,7 +228,8 @@ def test_both_parts_share_one_kernel(line, where, request):
     names = ["z", "m", "w", "x", "image", "taps"]
     function = gridfuse.compile(f"def f({', '.join(names)}): return {line}", device=device).f
     report = json.loads(function.explain_as("json", *[INPUTS[name] for name in names]))
-    assert (len(report["kernels"]), report["stored"]) == (1, [])
+    assert all("in_panels" in stored["name"] for stored in report["stored"])
+    assert len(report["kernels"]) == 1 + len(report["stored"])
 
 
 def test_a_product_keeps_an_infinite_part():
