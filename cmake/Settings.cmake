@@ -35,6 +35,8 @@ if(GRIDFUSE_SANITIZE)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-resource-dir OUTPUT_VARIABLE clang_folder
                   OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   add_compile_options(-fsanitize=${GRIDFUSE_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)
+  # The driver is called through declarations of our own, and kernels have no type tag before them.
+  add_compile_options(-fno-sanitize=function)
   add_link_options(-fsanitize=${GRIDFUSE_SANITIZE} -shared-libsan
                    LINKER:-rpath,${clang_folder}/lib/linux)
 endif()
