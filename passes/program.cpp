@@ -150,7 +150,10 @@ std::vector<std::pair<Grid, Grid>> Item::updates() const {
   std::vector<std::pair<Grid, Grid>> pairs;
   for (const Nest& stage : stages) {
     for (const Grid output : stage.outputs()) {
-      if (output->base != nullptr) pairs.emplace_back(output, stage.baseOf(output));
+      if (output->base == nullptr) continue;
+      const Grid base = stage.baseOf(output);
+      const auto earlier = std::ranges::find(pairs, base, &std::pair<Grid, Grid>::first);
+      pairs.emplace_back(output, earlier != pairs.end() ? earlier->second : base);
     }
   }
   for (std::size_t k = 0; control != nullptr && k < control->results.size(); ++k) {

@@ -11,6 +11,7 @@
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
 #include "passes/selects.hpp"
+#include "passes/unset.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -79,6 +80,7 @@ Nest nestOf(Grid grid, Expr body) {
   const bool joinsTerms =
       grid->kind == GridKind::Reduce && points.size() == 1 && !isContraction(body);
   const Box inner(grid->extents, joinsTerms ? kMaxWrittenOutPoints : 1, nest.rank());
+  if (isUnset(grid) && nest.rank() > 0) nest.extents[0] = 0;
   if (grid->kind == GridKind::Reduce) nest.phases.push_back({inner.remaining});
   for (const Exprs& indexes : points) {
     Rewriter at = axisRewriter(indexes);

@@ -8,6 +8,10 @@ namespace gridfuse::gradient {
 namespace {
 
 constexpr double kMostTapeBytes = 1 << 30;
+/// What a loop is taken to run when only its data can tell.
+constexpr int kAssumedTrips = 1 << 16;
+/// Long segments are whole passes of several steps.
+constexpr int kStepsPerPass = 8;
 
 /// Of the tapes of whole grids: segments would only add to those of rows. As a float, which cannot
 /// overflow.
@@ -17,15 +21,21 @@ Expr wholeTapeBytes(const Control& loop, const Control& taped) {
     const Grid saved = taped.next[k]->body.op() == Op::Read ? taped.next[k]->body->grid() : nullptr;
     if (saved == nullptr || saved->sizes != taped.next[k]->extents) continue;
     Expr bytes = constant(Type::F64, bytesOf(saved->type));
-    for (Expr size : taped.carried[k]->sizes) bytes = bytes * cast(Type::F64, size);
+    Exprs sizes = taped.carried[k]->sizes;
+    sizes[0] = loop.count && !loop.count->has(kRead) ? loop.count : kAssumedTrips;
+    for (Expr size : sizes) bytes = bytes * cast(Type::F64, size);
     total = total + bytes;
   }
   return total;
 }
 
-const Control* segmented(const Control& loop) {
-  const Expr root = apply(Op::Ceil, {apply(Op::Sqrt, {cast(Type::F64, loop.count)})});
-  const Expr length = maximum(cast(Type::I64, root), 1);
+const Control* segmented(Control loop) {
+  loop.count = countTrips(loop);
+  loop.condition = boolean(true);
+  const Expr root =
+      cast(Type::I64, apply(Op::Ceil, {apply(Op::Sqrt, {cast(Type::F64, loop.count)})}));
+  const Expr length = maximum(
+      select(lt(root, kStepsPerPass), root, ceilDiv(root, kStepsPerPass) * kStepsPerPass), 1);
   Control outer = loop;
   outer.counter = makeCounter("segment");
   outer.count = maximum(ceilDiv(loop.count, length), 0);

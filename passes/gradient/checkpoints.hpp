@@ -8,7 +8,7 @@ namespace gridfuse::gradient {
 
 using LoopSet = std::unordered_set<const Control*>;
 
-/// The loops whose tapes would be too large in the call that is being compiled. For the others it
+/// The loops whose tapes may be too large in the call that is being compiled. For the others it
 /// adds guards, so that a call with larger tapes gets a version of its own.
 LoopSet findOversizedLoops(const TapedResults& taped, Graph& graph);
 

@@ -4,10 +4,14 @@
 #include <unordered_set>
 
 #include "ir/loop_scopes.hpp"
+#include "passes/cost.hpp"
 #include "passes/gradient/contribution.hpp"
+#include "passes/unset.hpp"
 
 namespace gridfuse::gradient {
 namespace {
+
+constexpr double kMarginForBorders = 1.05;
 
 Exprs prefixed(Expr first, Exprs rest) {
   rest.insert(rest.begin(), first);
@@ -55,16 +59,6 @@ class LoopCopy {
   Control copy_;
 };
 
-Expr countTrips(const Control& loop) {
-  if (!loop.condition || loop.condition.isTrue()) return loop.count;
-  LoopCopy copy(loop);
-  const Grid none = makeMap({}, 0, loop.location);
-  none->name = "trips";
-  const std::size_t position = copy.carry(
-      none, [&](Grid /*carried*/) { return makeMap({}, copy.counter() + 1, loop.location); });
-  return read(copy.finish()[position]);
-}
-
 /// All that says where a scatter writes.
 Exprs placementOf(Grid scatter) {
   Exprs exprs = prefixed(scatter->mask, scatter->indexes);
@@ -87,6 +81,10 @@ class History {
     markNeeded(roots);
     if (std::ranges::none_of(states_, &State::isNeeded)) return;
     LoopCopy copy(loop_);
+    for (Grid grid : cheaperToSave(roots)) {
+      for (State& state : states_) state.isNeeded = false;
+      intermediates_[grid] = save(copy, grid->sizes, read(grid, axes(grid->rank())));
+    }
     for (std::size_t k = 0; k < states_.size(); ++k) {
       State& state = states_[k];
       if (!state.isNeeded) continue;
@@ -107,13 +105,15 @@ class History {
   /// Makes `rewrite` give the forward loop's grids as they were in iteration `trip`.
   void replay(Expr trip, GraphRewriter& rewrite, Control& backward) const {
     rewrite.replace(loop_.counter, trip);
+    const auto restore = [&](Grid grid, std::size_t tape) {
+      const Grid restored = makeMap(grid->sizes, savedIn(tape, trip), grid->location);
+      restored->name = grid->name;
+      rewrite.replace(grid, restored);
+    };
+    for (const auto& [grid, tape] : intermediates_) restore(grid, tape);
     for (std::size_t k = 0; k < states_.size(); ++k) {
-      if (!states_[k].isNeeded || states_[k].updates) continue;
-      const Grid carried = loop_.carried[k];
-      const Expr saved = savedIn(states_[k].tapes[0], trip);
-      const Grid restored = makeMap(carried->sizes, saved, carried->location);
-      restored->name = carried->name;
-      rewrite.replace(carried, restored);
+      if (states_[k].isNeeded && !states_[k].updates)
+        restore(loop_.carried[k], states_[k].tapes[0]);
     }
     for (std::size_t k = 0; k < states_.size(); ++k) {
       if (states_[k].isNeeded && states_[k].updates) undoUpdates(k, trip, rewrite, backward);
@@ -181,11 +181,48 @@ class History {
     }
   }
 
+  /// The very grids of an iteration that `roots` read, if they take no more room than the carried
+  /// ones from which they would be computed again. Otherwise none.
+  [[nodiscard]] Grids cheaperToSave(const Grids& roots) const {
+    const int oldest = firstIdOf(loop_);
+    std::unordered_set<Grid> varying(loop_.carried.begin(), loop_.carried.end());
+    const auto varies = [&](Grid grid) { return varying.contains(grid); };
+    for (Grid grid : reachable(loop_.next, oldest)) {
+      if (std::ranges::any_of(operandsOf(grid), varies)) varying.insert(grid);
+    }
+    const auto bytesIn = [](Grid grid) {
+      return passes::nominalPoints(grid->sizes) * bytesOf(grid->type);
+    };
+    double room = 0;
+    for (std::size_t k = 0; k < states_.size(); ++k) {
+      if (states_[k].isNeeded && states_[k].updates) return {};
+      if (states_[k].isNeeded) room += kMarginForBorders * bytesIn(loop_.carried[k]);
+    }
+    const auto changes = [&](Expr size) { return size->newest >= oldest; };
+    Grids used;
+    std::unordered_set<Grid> seen;
+    for (Grids pending = roots; !pending.empty();) {
+      const Grid grid = pending.back();
+      pending.pop_back();
+      if (grid->id < oldest || !seen.insert(grid).second) continue;
+      if (grid->kind == GridKind::Result ||
+          (varies(grid) && std::ranges::any_of(grid->sizes, changes)))
+        return {};
+      if (varies(grid)) {
+        room -= bytesIn(used.emplace_back(grid));
+      } else {
+        std::ranges::copy(operandsOf(grid), std::back_inserter(pending));
+      }
+    }
+    std::ranges::sort(used, OlderFirst());
+    return room >= 0 ? used : Grids();
+  }
+
   /// Adds a tape of `value`, a read, over `extents` in each iteration.
   std::size_t save(LoopCopy& copy, const Exprs& extents, Expr value) const {
     Exprs sizes{trips_};
     for (Expr extent : extents) sizes.push_back(longest(extent));
-    const Grid blank = makeMap(sizes, constant(value.type(), 0), loop_.location);
+    const Grid blank = passes::makeUnset(value.type(), sizes, loop_.location);
     blank->name = "tape";
     return copy.carry(blank, [&](Grid tape) {
       return makeScatter(Write::Distinct, tape, copy.rewrite(extents),
@@ -220,10 +257,21 @@ class History {
   const Control& loop_;
   Expr trips_;
   std::vector<State> states_;
+  ByGrid<std::size_t> intermediates_;  ///< saved in place of the states, with their tapes
   Grids results_;
 };
 
 }  // namespace
+
+Expr countTrips(const Control& loop) {
+  if (!loop.condition || loop.condition.isTrue()) return loop.count;
+  LoopCopy copy(loop);
+  const Grid none = makeMap({}, 0, loop.location);
+  none->name = "trips";
+  const std::size_t position = copy.carry(
+      none, [&](Grid /*carried*/) { return makeMap({}, copy.counter() + 1, loop.location); });
+  return read(copy.finish()[position]);
+}
 
 const Control* runBackward(const Control& forward, Control backward, const TapedResults& inner,
                            TapedResults& taped) {

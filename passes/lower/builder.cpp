@@ -20,6 +20,8 @@ namespace {
 constexpr std::int64_t kMargin = 1 << 18;
 // Well past a last-level cache.
 constexpr int kStreamingBytes = 48 << 20;
+// Of a larger grid, a kernel that writes this many points streams them too.
+constexpr int kStreamingPoints = 1 << 17;
 
 /// The grids that a stencil reads in several rows.
 std::unordered_set<Grid> readInSeveralRows(const Nest& nest) {
@@ -128,7 +130,7 @@ KernelBuilder::Placement KernelBuilder::global(Grid grid) {
   const Grid memory = memoryAt(storage.address, grid->type, printName(grid));
   if (isNew) {
     bufferOf(memory)->readOnly = true;
-    bytes_ = bytes_ + bindReads(product(grid->sizes)) * bytesOf(grid->type);
+    bytes_.emplace_back(memory, bindReads(product(grid->sizes)) * bytesOf(grid->type));
   }
   return {memory, [strides, grid](std::span<const Expr> indexes) {
             return offsetOf(indexes, grid->sizes, strides);
@@ -220,7 +222,14 @@ Nest KernelBuilder::flatten(const Nest& nest) {
 void KernelBuilder::allowStreaming(const Nest& flat, int laneAxis, bool skewed) {
   if (isGpu()) return;
   const Grids read = gridsReadBy(flat.expressions());
-  const Expr isLarge = le(context_->choices.pick(kStreamingBytes, {0}), bytes_);
+  // A step of a loop touches only a slab of a tape, and its small grids should stay in the cache.
+  Expr points = product(flat.extents);
+  if (!flat.phases.empty()) points = points * product(flat.phases.back().extents);
+  points = bindReads(points) * std::ssize(flat.allSinks());
+  Expr moved = 0;
+  for (const auto& [memory, bytes] : bytes_)
+    moved = moved + minimum(bytes, points * bytesOf(memory->type));
+  const int large = context_->choices.pick(kStreamingBytes, {0});
   for (const Sink* sink : flat.allSinks()) {
     const Buffer* buffer = bufferOf(sink->grid);
     const auto line = linearIn(sink->indexes[0], axis(laneAxis));
@@ -237,7 +246,10 @@ void KernelBuilder::allowStreaming(const Nest& flat, int laneAxis, bool skewed) 
         std::ranges::count(read, sink->grid) > 0) {
       continue;
     }
-    Expr streams = isLarge;
+    const auto whole = std::ranges::find(bytes_, sink->grid, &std::pair<Grid, Expr>::first);
+    Expr streams = le(large, moved);
+    if (whole != bytes_.end())
+      streams = streams | (le(large, whole->second) & le(kStreamingPoints, points));
     for (const int k : skewed && !isInterleaved ? std::vector<int>() : axesIn(line->rest)) {
       const auto row = linearIn(line->rest, axis(k));
       streams =

@@ -130,7 +130,7 @@ class KernelBuilder {
   std::unordered_map<Grid, Grid> aliases_, originals_;
   std::unordered_map<const Buffer*, Expr> addresses_;
 
-  Expr bytes_ = 0;
+  std::vector<std::pair<Grid, Expr>> bytes_;  ///< of each grid in main memory
   std::unordered_map<const Buffer*, Expr> streams_;
 
   ExprSet locals_;

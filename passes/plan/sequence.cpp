@@ -134,6 +134,8 @@ class SequencePlanner {
   }
 
   [[nodiscard]] bool mayReplace(const Item& item, Grid output, Grid input) const {
+    // A walk is formed only if its updates can be done in place.
+    if (item.stages.size() > 1) return true;
     if (item.control == nullptr)
       return canUpdateInPlace(item.stages[0], output, planning_.context.facts);
     if (item.control->kind == ControlKind::Branch) return true;

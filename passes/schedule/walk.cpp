@@ -8,6 +8,7 @@
 #include "passes/indexing.hpp"
 #include "passes/schedule/accesses.hpp"
 #include "passes/schedule/walk_fields.hpp"
+#include "passes/schedule/walk_updates.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -21,8 +22,6 @@ bool canBeStage(const Nest& nest) {
   };
   // A stage may compute points that nobody wants from stale ones, so it must not check them.
   return std::ranges::all_of(nest.phases, isWindow) &&
-         std::ranges::none_of(nest.sinks,
-                              [](const Sink& sink) { return sink.grid->base != nullptr; }) &&
          std::ranges::none_of(nest.expressions(), [](Expr e) { return e->has(kCheck); });
 }
 
@@ -169,7 +168,7 @@ std::optional<Walk> planWith(const Item& region, const Context& context, Choices
   double cost = 0;
   for (const Nest& stage : region.stages) cost += costOf(stage.expressions());
   if (region.stages.size() > kMaxStages || cost > kMaxNestCost ||
-      !std::ranges::all_of(region.stages, canBeStage))
+      !std::ranges::all_of(region.stages, canBeStage) || !canUpdateInWalk(region, context))
     return std::nullopt;
   const auto attempt = [&](std::optional<Item> stages) {
     std::optional<Walk> walk =
@@ -285,7 +284,12 @@ void formWalks(Program& program, Context& context) {
       std::ranges::copy(items[second].stages, std::back_inserter(region.stages));
       region.staged.clear();
       for (const Grid grid : region.outputs()) {
-        if (!dependences.isNeededOutside(grid, first, second)) region.staged.push_back(grid);
+        if (dependences.isNeededOutside(grid, first, second)) {
+          // Memory cannot hold both it and the update that replaces it.
+          if (std::ranges::count(region.outputs(), grid, &GridNode::base) > 0) return std::nullopt;
+        } else if (grid->base == nullptr) {
+          region.staged.push_back(grid);
+        }
       }
       const std::optional<Walk> walk = planWith(region, context, tuned);
       const bool fits =

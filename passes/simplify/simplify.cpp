@@ -7,6 +7,7 @@
 #include "passes/indexing.hpp"
 #include "passes/simplify/long_sums.hpp"
 #include "passes/simplify/updates.hpp"
+#include "passes/unset.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -153,7 +154,7 @@ class Simplifier {
     if (grid->kind == GridKind::Map) {
       if (const Grid source = copiedGrid(grid)) return named(source, grid);
     }
-    return grid->kind == GridKind::Input ? grid : named(unique(grid), grid);
+    return grid->kind == GridKind::Input || isUnset(grid) ? grid : named(unique(grid), grid);
   }
 
   /// A thin update stays one, to be done in place, unless its base is being written whole anyway.

@@ -5,11 +5,13 @@
 #include "passes/borders.hpp"
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/simplify/overwriting.hpp"
 
 namespace gridfuse::passes {
 namespace {
 
 constexpr int kShortPass = 3;
+constexpr int kCachedBytes = 16 << 20;
 
 /// The offsets at which a grid depends on the carried ones, along each large axis.
 using Reach = std::vector<Interval>;
@@ -22,16 +24,44 @@ std::vector<int> largeAxes(Grid grid) {
   return large;
 }
 
+/// Whether all that a loop does with a carried grid is to fill a slab in each step, as with a tape.
+bool isRecord(const Control& loop, std::size_t k) {
+  const Grid next = loop.next[k];
+  if (next->base != loop.carried[k] || next->write != Write::Distinct || !next->mask.isTrue() ||
+      next->rank() == 0 || next->indexes[0]->has(kAxis | kRead) ||
+      Exprs(next->indexes.begin() + 1, next->indexes.end()) !=
+          axes(static_cast<int>(next->extents.size()))) {
+    return false;
+  }
+  const auto usesIt = [&](Grid grid) {
+    const Grids used = grid == next ? gridsReadBy(expressionsOf(grid)) : operandsOf(grid);
+    return std::ranges::count(used, next) + std::ranges::count(used, next->base) > 0;
+  };
+  return std::ranges::count(loop.next, next->base) == 0 &&
+         std::ranges::count(loop.next, next) == 1 &&
+         std::ranges::none_of(reachable(loop.next, next->base->id), usesIt);
+}
+
 /// Measures one step of a loop, if it is a stencil.
 class Stencil {
  public:
   explicit Stencil(const Control& loop) {
-    for (const Grid carried : loop.carried) {
+    Grids state;
+    Grids roots;
+    for (std::size_t k = 0; k < loop.carried.size(); ++k) {
+      const Grid next = loop.next[k];
+      const bool isLog = isRecord(loop, k);
+      if (!isLog) state.push_back(loop.carried[k]);
+      movesSlabs_ |= isLog;
+      roots.push_back(isLog ? makeMap(next->extents, next->body) : next);
+    }
+    for (const Grid carried : state) {
       rank_ = std::max(rank_, largeAxes(carried).size());
       bytesPerPoint_ += bytesOf(carried->type);
+      bytes_ = bytes_ + product(carried->sizes) * bytesOf(carried->type);
     }
-    for (const Grid carried : loop.carried) reach_[carried] = Reach(rank_, {0, 0});
-    for (const Grid grid : reachable(loop.next)) valid_ = valid_ && add(grid, loop.counter);
+    for (const Grid carried : state) reach_[carried] = Reach(rank_, {0, 0});
+    for (const Grid grid : reachable(roots)) valid_ = valid_ && add(grid, loop.counter);
     for (const Grid next : loop.next) {
       if (!reach_.contains(next)) continue;
       for (const Interval offsets : reach_[next])
@@ -48,8 +78,18 @@ class Stencil {
     return static_cast<int>(std::min({8.0, haloBudget / static_cast<double>(halo_), worthwhile}));
   }
 
+  /// On a CPU whose cache holds the state, a pass saves no traffic. If each step also moves a slab,
+  /// as of a tape, it would only turn one stream from memory into many.
+  [[nodiscard]] Expr prefersSingleSteps() const {
+    return movesSlabs_ && !bytes_->has(kRead) ? le(bytes_, kCachedBytes) : boolean(false);
+  }
+
  private:
   bool add(Grid grid, Expr counter) {
+    for (const Expr read : grid->body ? readsIn(grid->body) : Exprs()) {
+      movesSlabs_ |= uses(read, counter) && read->grid()->rank() > grid->rank() &&
+                     largeAxes(grid).size() == rank_;
+    }
     if (reach_.contains(grid)) return largeAxes(grid).size() == rank_;
     const auto varies = [&](Grid operand) { return reach_.contains(operand); };
     if (!std::ranges::any_of(operandsOf(grid), varies)) return true;
@@ -83,6 +123,8 @@ class Stencil {
   std::int64_t halo_ = 0;
   double bytesPerPoint_ = 0;
   double cost_ = 0;
+  Expr bytes_ = 0;
+  bool movesSlabs_ = false;
   bool valid_ = true;
 };
 
@@ -106,28 +148,33 @@ const Control* repeat(const Control& loop, const Grids& initial, Expr first, Exp
   return makeControl(std::move(copy));
 }
 
-const Control* unrolled(const Control* loop, Context& context) {
-  int steps = Stencil(*loop).stepsPerPass();
-  if (steps > 1) steps = steps;
+Grids unrolled(const Control* loop, Context& context) {
+  const Stencil stencil(*loop);
+  int steps = stencil.stepsPerPass();
   if (steps > 1) steps = context.choices.pick(steps, {1, 2, 3});
   steps = static_cast<int>(std::min<std::int64_t>(steps, loop->count.asInt().value_or(steps)));
-  if (steps <= 1) return loop;
+  if (steps <= 1) return context.machine.isGpu() ? loop->results : overwriteCarried(*loop);
   std::vector lengths{steps, 1};
   // On a GPU a single step takes nearly as long as a pass, and a kernel costs nothing until it
   // runs.
   if (context.machine.isGpu() && steps > kShortPass + 1)
     lengths.insert(lengths.begin() + 1, kShortPass);
-  const Control* last = nullptr;
+  const Expr isCached = context.machine.isGpu()
+                            ? boolean(false)
+                            : context.choices.pick(stencil.prefersSingleSteps(), {boolean(false)});
+  Grids state = loop->initial;
   Expr done = 0;
   Expr left = loop->count;
   for (const int length : lengths) {
-    const Expr passes = floorDiv(left, length);
-    if (passes != 0)
-      last = repeat(*loop, last != nullptr ? last->results : loop->initial, done, passes, length);
+    const Expr passes = length == 1 ? left : select(isCached, 0, floorDiv(left, length));
+    if (passes != 0) {
+      const Control* part = repeat(*loop, state, done, passes, length);
+      state = length == 1 && !isCached.isFalse() ? overwriteCarried(*part) : part->results;
+    }
     done = done + passes * length;
-    left = mod(left, length);
+    left = select(isCached, left, mod(left, length));
   }
-  return last;
+  return state;
 }
 
 bool isCounted(Grid grid) {
@@ -140,12 +187,12 @@ bool isCounted(Grid grid) {
 
 Graph unrollTimeSteps(const Graph& graph, Context& context) {
   if (std::ranges::none_of(reachable(graph.roots()), isCounted)) return graph;
-  std::unordered_map<const Control*, const Control*> replacements;
+  std::unordered_map<const Control*, Grids> replacements;
   return GraphRewriter([&](Grid /*old*/, Grid grid) {
     if (!isCounted(grid)) return grid;
-    const Control*& replacement = replacements[grid->control];
-    if (replacement == nullptr) replacement = unrolled(grid->control, context);
-    return replacement->results[grid->position];
+    Grids& replacement = replacements[grid->control];
+    if (replacement.empty()) replacement = unrolled(grid->control, context);
+    return replacement[grid->position];
   })(graph);
 }
 
