@@ -25,7 +25,6 @@ namespace gridfuse {
   }
 
 GRIDFUSE_FIELDS(SourceFile, name, text, firstLine)
-GRIDFUSE_FIELDS(FunctionName, entry, backwards, stage)
 GRIDFUSE_FIELDS(Parameter, name, hasDefault, kind, type, sizes)
 GRIDFUSE_FIELDS(Entry, name, docstring, parameters)
 GRIDFUSE_FIELDS(Layout, order, strides, general)
@@ -54,8 +53,10 @@ GRIDFUSE_FIELDS(Package::Version, signature, plan)
 
 template <class Archive>
 void serialize(Archive& archive, Package& package) {
-  archive(package.format, package.sources, package.name);
-  if (package.format == Package::kFormat) archive(package.entry, package.versions);
+  auto& [entry, backwards, stage] = package.name;
+  // Every format starts with just these, so nothing may be added to them.
+  archive(package.format, package.sources, entry, backwards);
+  if (package.format == Package::kFormat) archive(stage, package.entry, package.versions);
 }
 
 namespace {
