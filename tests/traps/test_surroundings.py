@@ -149,3 +149,16 @@ def test_a_package_cannot_pass_for_source(cli):
     )
     Path("f.gfp").rename("g.expr")
     assert "holds machine code" in cli("run", "g.expr", "n=4", status=1).stderr
+
+
+@pytest.mark.parametrize("output", ["old.npy", "old.npz"])
+def test_an_output_that_does_not_reach_the_disk_replaces_nothing(cli, tmp_path, output):
+    failing = "#include <errno.h>\nint fsync(int file) { errno = EIO; return -1; }"
+    words = "cc", "-shared", "-fPIC", "-xc", "-", "-o", "failing.so"
+    subprocess.run(words, input=failing, text=True, check=True)
+    Path(output).write_text("precious")
+    environment = os.environ | {"LD_PRELOAD": str(tmp_path / "failing.so")}
+    done = cli("run", "f.expr", "n=4", "-o", output, program=PROGRAM, status=1, env=environment)
+    assert "Input/output error" in done.stderr
+    assert Path(output).read_text() == "precious"
+    assert not list(tmp_path.glob(".gridfuse*"))
