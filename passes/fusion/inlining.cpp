@@ -161,6 +161,15 @@ Expr withIndexesUnderMask(Expr each) {
   return read(each->grid(), facts.simplify(each->indexes()), each->mask());
 }
 
+/// Whether a read clamps or reflects its indexes, which makes it a gather.
+bool foldsIndexes(Expr read) {
+  bool folds = false;
+  visit(
+      read->indexes(), [&](Expr node) { folds |= node.op() == Op::Min || node.op() == Op::Max; },
+      kAxis);
+  return folds;
+}
+
 class Inliner {
  public:
   Inliner(const Graph& graph, Context& context)
@@ -264,6 +273,11 @@ class Inliner {
     };
     if (std::ranges::any_of(uses, isTangled) && std::ranges::any_of(readsIn(map->body), divides))
       return "its reader's indexes have passed through many reshapes";
+    const auto isReadAgain = [&](const Use& use) {
+      return use.root->loops > loopsRound(map) && 2 * use.root->points > nominalPoints(map->sizes);
+    };
+    if (isView(map) && foldsIndexes(map->body) && std::ranges::any_of(uses, isReadAgain))
+      return "its borders are worked out once, before the loop that reads it";
     if (isView(map) || !map->body->has(kAxis | kRead)) return {};
     const auto isHedged = [](const Use& use) {
       return conjuncts(use.read->mask()).size() > kMaxConditions;

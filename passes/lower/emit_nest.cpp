@@ -11,6 +11,7 @@
 #include "passes/indexing.hpp"
 #include "passes/lower/accumulators.hpp"
 #include "passes/lower/interleaving.hpp"
+#include "passes/lower/term_ranges.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -131,6 +132,14 @@ class NestEmitter {
     }
   }
 
+  /// Of the points that this step of the loops so far takes.
+  [[nodiscard]] std::vector<Bounds> boxOver(const Exprs& domain) const {
+    std::vector<Bounds> box;
+    for (std::size_t k = 0; k < domain.size(); ++k)
+      box.push_back(k < cursors_.size() ? cursors_[k].box : Bounds{0, domain[k] - 1});
+    return box;
+  }
+
   /// Emits `body` twice: without masks for where none is needed, and with them. It covers the rest
   /// of `phase`, or the whole nest.
   void separateBorders(const Phase* phase, const std::function<void()>& body) {
@@ -141,17 +150,18 @@ class NestEmitter {
     Interior all{{}, boolean(true)};
     double cost = 0;
     const auto include = [&](const Exprs& domain, const Exprs& expressions) {
-      std::vector<Bounds> box;
-      for (std::size_t k = 0; k < domain.size(); ++k)
-        box.push_back(k < cursors_.size() ? cursors_[k].box : Bounds{0, domain[k] - 1});
-      Interior interior =
-          findInterior(expressions, domain, box, [&](Expr e) { return builder_.isHost(e); });
+      Interior interior = findInterior(expressions, domain, boxOver(domain),
+                                       [&](Expr e) { return builder_.isHost(e); });
       cost += costOf(expressions);
       all.values.merge(interior.values);
       all.holds = all.holds & interior.holds;
     };
     if (phase != nullptr) {
-      include(concatenated(nest_.extents, phase->extents), expressionsOf(*phase));
+      const Exprs domain = concatenated(nest_.extents, phase->extents);
+      all = TermRange(nest_, *phase, builder_).interior(boxOver(domain));
+      Rewriter decided({}, kAxis);
+      for (const auto& [condition, value] : all.values) decided.replace(condition, value);
+      include(domain, decided(expressionsOf(*phase)));
     } else if (nest_.phases.size() <= 1) {
       nest_.forEachLevel([&](const Exprs& domain, const Exprs& expressions, const auto& /*sinks*/) {
         include(domain, expressions);
@@ -240,7 +250,11 @@ class NestEmitter {
     const Phase& phase = nest_.phases[p];
     phase_ = &phase;
     const AxisSchedules& level = schedule_.phases[p];
-    const std::vector<Range>& ranges = share_.phases[p];
+    std::vector<Range> ranges = share_.phases[p];
+    if (!ranges.empty()) {
+      ranges.back() =
+          TermRange(nest_, phase, builder_).narrowed(ranges.back(), boxOver(nest_.extents));
+    }
     // The innermost axis that is not a short window.
     std::size_t inner = level.size();
     while (inner > 0 && isSmall(phase.extents[inner - 1]) && level[inner - 1].lanes == 1) --inner;

@@ -85,6 +85,11 @@ def counted(labels, a):
     maximum.at(peaks, labels, (9 * a).astype(i64))
     return totals, peaks, bincount(ravel(labels), minlength=12)
 
+def filtered_terms(a):
+    v, (h, w) = ravel(a), a.shape
+    below = [sum(a[i, j] for j in range(w) if i - 3 < j <= 2 * i) for i in grid(h)]
+    return correlate(v, a[0], "full"), convolve(v, a[0], "same"), below, sum(tril(a.T, 2), axis=0)
+
 def joined(a, b):
     return concatenate([a, 2 * b, a[:, 1:]], 1), concatenate([ravel(a), ravel(b.T), a[0]])
 
@@ -200,6 +205,7 @@ def cases(h, w):
         "wide_transpose": ((grid(1, 8, min(h, 2), w % 9), grid(8, 32, 3, 3)), ""),
         "accumulated": ((grid(h + 15, 33), grid(33, w), grid(h + 15, w)), "register tile"),
         "counted": ((rng.integers(0, 12, (h, w)), grid(h, w)), "private bins"),
+        "filtered_terms": ((grid(min(h, 9), w),), ""),
         "joined": ((grid(h, w), grid(h, w // 2)), ""),
         "rearranged": ((grid(h, w),), ""),
         "chain": ((grid(h, w),), "walk"),
