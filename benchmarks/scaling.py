@@ -15,6 +15,7 @@ import resource
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 
 import gridfuse
 import numpy as np
@@ -97,7 +98,7 @@ def measure(kind: str, lines: int, device: str, runs: bool) -> list[float]:
         if runs:
             costs = [
                 (
-                    min(seconds(lambda g=given: function(*g)) for _ in range(3)),
+                    min(seconds(partial(function, *given)) for _ in range(3)),
                     max(gridfuse.stats()["scratch_bytes"], 1),
                 )
                 for given in (small, large)

@@ -27,6 +27,6 @@ target_include_directories(gridfuse_frontend SYSTEM PRIVATE ${ANTLR_INCLUDE} ${g
 target_link_libraries(gridfuse_frontend PRIVATE ${ANTLR_RUNTIME} ${UTF8PROC})
 # ANTLR's headers were written before C++20 gave u8"" literals a type of their own.
 set_source_files_properties(${recognisers} PROPERTIES COMPILE_OPTIONS "-fno-char8_t;-w")
-set_source_files_properties(syntax/parse.cpp syntax/tokens.cpp PROPERTIES
+set_source_files_properties(syntax/parse.cpp syntax/recognise.cpp syntax/tokens.cpp PROPERTIES
                             COMPILE_OPTIONS -fno-char8_t
                             OBJECT_DEPENDS ${generated}/GridfuseParser.h)

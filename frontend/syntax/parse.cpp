@@ -1,4 +1,4 @@
-// Runs ANTLR's parser, and turns its contexts into a syntax tree.
+// Turns the contexts of ANTLR's parser into a syntax tree.
 
 #include "frontend/syntax/parse.hpp"
 
@@ -8,6 +8,7 @@
 
 #include "GridfuseParser.h"
 #include "frontend/limits.hpp"
+#include "frontend/syntax/recognise.hpp"
 #include "frontend/syntax/text.hpp"
 #include "frontend/syntax/tokens.hpp"
 
@@ -23,47 +24,6 @@ constexpr Limit kHeightLimit{kTermLimit.most + 1'000, kTermLimit.description};
 [[noreturn]] void fail(Location location, const std::string& message) {
   throw Error(ErrorKind::Compile, location, message);
 }
-
-class StopAtFirstError : public antlr4::DefaultErrorStrategy {
- public:
-  explicit StopAtFirstError(Places places) : places_(places) {}
-
-  void sync(antlr4::Parser* /*parser*/) override {}
-  antlr4::Token* recoverInline(antlr4::Parser* parser) override { stop(*parser); }
-  void reportError(antlr4::Parser* parser, const antlr4::RecognitionException& /*why*/) override {
-    stop(*parser);
-  }
-
- private:
-  static std::string describe(std::size_t type, const std::string& quoted) {
-    if (type == Parser::NEWLINE) return "end of line";
-    if (type == Parser::INDENT) return "indent";
-    if (type == Parser::DEDENT) return "end of block";
-    return type == antlr4::Token::EOF ? "end of file" : quoted;
-  }
-
-  [[noreturn]] void stop(antlr4::Parser& parser) const {
-    constexpr std::size_t kLongestQuote = 40;
-    const antlr4::Token* found = parser.getCurrentToken();
-    const std::string text = found->getText();
-    // A sign pasted from a document, such as a minus, is taken for a name.
-    if (found->getType() == Parser::NAME) decodeName(text, places_.of(found));
-    std::string message =
-        "unexpected " +
-        describe(found->getType(), text.size() > kLongestQuote ? "text" : "'" + text + "'");
-    const antlr4::misc::IntervalSet expected = parser.getExpectedTokens();
-    if (expected.size() == 1) {
-      const auto type = static_cast<std::size_t>(expected.getMinElement());
-      const std::string literal = parser.getVocabulary().getLiteralName(type);
-      if (type == Parser::INDENT) message = "expected an indented block";
-      if (type == Parser::NAME) message += "; expected a name";
-      if (!literal.empty()) message += "; expected " + literal;
-    }
-    fail(places_.of(found), message);
-  }
-
-  Places places_;
-};
 
 template <class... Children>
 Nodes nodes(Children... children) {
@@ -505,48 +465,16 @@ class TreeBuilder {
   std::unordered_map<const Parser::StatementContext*, Nodes> finished_;
 };
 
-/// Gives each statement contexts of its own, which take several times the memory of its tree.
-class ContextStack {
- public:
-  explicit ContextStack(Parser& parser) : current_(parser.getTreeTracker()) {}
-  ~ContextStack() {
-    while (!outer_.empty()) pop();
-  }
-  ContextStack(const ContextStack&) = delete;
-  ContextStack& operator=(const ContextStack&) = delete;
-
-  void push() { outer_.push_back(std::exchange(current_, {})); }
-  void pop() {
-    current_.reset();
-    current_ = std::move(outer_.back());
-    outer_.pop_back();
-  }
-
- private:
-  antlr4::tree::ParseTreeTracker& current_;
-  std::vector<antlr4::tree::ParseTreeTracker> outer_;
-};
-
 }  // namespace
 
 Syntax parse(std::string_view text, Location start) {
   const Places places{start};
-  antlr4::ANTLRInputStream characters{std::string(text)};
-  GridfuseLexer lexer(&characters);
-  antlr4::ListTokenSource source(layOut(lexer, text, places));
-  antlr4::CommonTokenStream tokens(&source);
-  Parser parser(&tokens);
-  // The grammar's labels hold all that the tree needs.
-  parser.setBuildParseTree(false);
-  parser.setErrorHandler(std::make_shared<StopAtFirstError>(places));
   TreeBuilder builder(places);
-  ContextStack contexts(parser);
-  parser.startStatement = [&] { contexts.push(); };
-  parser.endStatement = [&](antlr4::ParserRuleContext& statement) {
-    builder.finish(static_cast<Parser::StatementContext&>(statement));
-    contexts.pop();
-  };
-  return builder.block(parser.file()->statements, start);
+  Syntax file;
+  recognise(
+      text, places, [&](Parser::StatementContext& statement) { builder.finish(statement); },
+      [&](Parser::FileContext& whole) { file = builder.block(whole.statements, start); });
+  return file;
 }
 
 }  // namespace gridfuse::frontend
