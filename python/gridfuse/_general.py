@@ -59,7 +59,8 @@ def _plain_leaf(leaf: Any) -> object:
         return leaf
     if isinstance(leaf, str):
         return str.__str__(leaf)
-    for kind in (int, float, complex):
+    kinds: tuple[type[Any], ...] = (int, float, complex)
+    for kind in kinds:
         if isinstance(leaf, kind) and not is_numpy(leaf):
             return kind(leaf)
     numpy = sys.modules.get("numpy")
