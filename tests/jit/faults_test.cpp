@@ -141,7 +141,11 @@ TEST_F(Faults, AKillInTheMiddleOfACacheWriteLosesNothing) {
   for (int round = 0; round < 5; ++round) {
     const std::size_t before = filesIn(cache).size();
     const pid_t writer = fork();
-    while (writer == 0) disk.store("00", package);
+    ASSERT_GE(writer, 0);
+    if (writer == 0) {
+      alarm(kPatienceSeconds);
+      for (;;) disk.store("00", package);
+    }
     // Until the file that it is writing is there.
     while (filesIn(cache).size() == before) std::this_thread::yield();
     kill(writer, SIGKILL);

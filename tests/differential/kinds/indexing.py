@@ -114,7 +114,10 @@ def count(b, v):
     x, bins = b.pick(NUMBERS, rank=1, least=1), b.choice(1, 3, 16, 300)
     index = f"arange({x}.size) ** 2 % {bins}"
     if b.has(INTEGERS):
-        index = b.choice(index, f"ravel({b.pick(INTEGERS, rank=1)}).astype(int64) % {bins}")
+        # With no values NumPy ignores the weights, where we insist on one for each.
+        index = b.choice(
+            index, f"ravel({b.pick(INTEGERS, rank=1, least=1)}).astype(int64) % {bins}"
+        )
     edges = "array([-2, -0.5, 0, 1, 3]).astype(float64)"
     return f"{v} = " + b.choice(
         f"bincount({index}, minlength={bins})",
