@@ -264,6 +264,25 @@ class Inliner {
     });
   }
 
+  static bool slides(const Use& use) {
+    return std::ranges::any_of(use.read->indexes(), [](Expr index) {
+      return index.op() == Op::Add && axesIn(index).size() > 1;
+    });
+  }
+
+  /// Whether the map is one operation on grids that are in memory anyway. A GPU thread's rows share
+  /// what they recompute, which costs far less than a store.
+  [[nodiscard]] bool isOneOperation(Grid map) const {
+    const auto isAtHand = [&](Expr read) {
+      const Grid source = read->grid();
+      return !isShifted(read, map) &&
+             (source->kind != GridKind::Map || chainCost_.at(source) > kCostForBroadcast);
+    };
+    return context_.machine.isGpu() && 1 &&
+           costOf(std::span(&map->body, 1)) <= kCostForLoopInvariant &&
+           std::ranges::all_of(readsIn(map->body), isAtHand) && loopsRound(map) == 0;
+  }
+
   /// Why the map should be stored, or nothing.
   std::string reasonToStore(Grid map, const std::vector<Use>& uses) {
     const double cost = chainCost_.at(map);
@@ -304,7 +323,10 @@ class Inliner {
     const auto count = static_cast<double>(uses.size());
     if (repeats < 1.1 && count * cost <= std::max(cost, kCostForScalar)) return {};
     if (points == 1 && cost <= kCostForScalar && count <= 16) return {};
-    if ((inLoop || reused) && cost <= kCostForDecoding && decoders_.contains(map)) return {};
+    // A filter would decode each element once for every tap.
+    const double affordable =
+        std::ranges::any_of(uses, slides) ? kCostForLoopInvariant : kCostForDecoding;
+    if ((inLoop || reused) && cost <= affordable && decoders_.contains(map)) return {};
     if (inLoop)
       return cost <= kCostForLoopInvariant ? ""
                                            : "it is computed once, before the loop that reads it";
@@ -317,8 +339,9 @@ class Inliner {
     if (uses.size() > readers.size()) {
       // Readers of one shape will share a nest, and so their copies.
       const double each = repeats / std::min(static_cast<double>(readers.size()), 3.0);
-      return (each - 1) * cost <= kCostOfStaging ? ""
-                                                 : fmt::format("it is read at {} places", count);
+      return (each - 1) * (isOneOperation(map) ? 1 : cost) <= kCostOfStaging
+                 ? ""
+                 : fmt::format("it is read at {} places", count);
     }
     // A CPU reads a line before it writes it. Many readers mostly end up in a few nests.
     const double traffic = 3 * kByteCost * std::max(bytesOf(map->type), 4);

@@ -211,7 +211,8 @@ class LayoutChooser {
     ballot.vote(indexes, order, importance * nominalPoints(grid->sizes));
   }
 
-  /// The order of a level's axes. Operands that lie along a phase's axes have a say on the nest's.
+  /// The order of a level's axes. Operands that lie along a phase's axes have a say on the
+  /// nest's.
   Order elect(const Exprs& domain, const Exprs& expressions,
               const std::vector<const Sink*>& sinks) {
     Ballot ballot(static_cast<int>(domain.size()));

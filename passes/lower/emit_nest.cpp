@@ -16,7 +16,7 @@
 namespace gridfuse::passes {
 namespace {
 
-constexpr int kMostEarlyLoads = 40;
+constexpr int kMostEarlyLoads = 48;
 
 /// Where a lane is along one axis.
 struct Cursor {
@@ -27,6 +27,7 @@ struct Cursor {
   bool firstIsInside = true;
   Bounds box;  ///< of all the points of all the lanes
   Expr begin;  ///< null if no point can be before the start
+  bool alongWarp = false;
 };
 
 Store::Mode modeOf(Write write) {
@@ -85,7 +86,8 @@ class NestEmitter {
             .unroll = own.unroll,
             .end = range.exact || own.span() == 1 ? Expr() : range.end,
             .firstIsInside = own.lanes == 1 && !range.spread,
-            .box = {start, last}};
+            .box = {start, last},
+            .alongWarp = builder_.isGpu() && (interleaved || own.spread)};
   }
 
   /// How far before `begin` a row must start, for the stores that it streams to be aligned.
@@ -150,8 +152,13 @@ class NestEmitter {
     Interior all{{}, boolean(true)};
     double cost = 0;
     const auto include = [&](const Exprs& domain, const Exprs& expressions) {
-      Interior interior = findInterior(expressions, domain, boxOver(domain),
-                                       [&](Expr e) { return builder_.isHost(e); });
+      std::vector<Bounds> box = boxOver(domain);
+      // A warp with a lane at the end of a row would take both paths.
+      for (std::size_t k = 0; k < cursors_.size(); ++k) {
+        if (cursors_[k].alongWarp) box[k] = {};
+      }
+      Interior interior =
+          findInterior(expressions, domain, box, [&](Expr e) { return builder_.isHost(e); });
       cost += costOf(expressions);
       all.values.merge(interior.values);
       all.holds = all.holds & interior.holds;
@@ -195,6 +202,7 @@ class NestEmitter {
     double masking = 1;
     for (const auto& [index, value] : interior.values)
       masking += index.type() == Type::Bool ? 1 : kGatherCost;
+    if (builder_.isGpu()) return !interior.values.empty();
     return interior.holds.isTrue() ||
            builder_.context().choices.pick(!masksAreCheap || 12 * masking > cost);
   }

@@ -11,6 +11,8 @@ namespace {
 
 // More groups make each wait longer than they save.
 constexpr int kMaxGroups = 128;
+// Of the 64 KiB that every GPU has, leaving some for sums.
+constexpr int kMaxTileBytes = 48 << 10;
 
 }  // namespace
 
@@ -24,6 +26,17 @@ Expr ResidentEmitter::groups() const { return minimum(wanted_, kMaxGroups); }
 void ResidentEmitter::waitForAll() {
   builder_.emit(Sync{builder_.barrier()});
   builder_.forget();
+}
+
+bool ResidentEmitter::claimTiles(const Schedule& schedule) {
+  const Transposition& tile = *schedule.transposition;
+  const AxisSchedules& level = schedule.phases.empty() ? schedule.axes : schedule.phases[0];
+  int bytes = tileBytes_;
+  for (const Expr operand : tile.reads)
+    bytes += (level[tile.along].span() + 1) * level[tile.across].span() * bytesOf(operand.type());
+  if (bytes > kMaxTileBytes) return false;
+  tileBytes_ = bytes;
+  return true;
 }
 
 Expr ResidentEmitter::shareOut(const Nest& nest, const Schedule& schedule,
@@ -84,6 +97,11 @@ void ResidentEmitter::emit(const Nest& nest, Expr iteration) {
       schedule.splits =
           schedule.splits && (schedule.teamLanes() == 1 || schedule.teamLanes() == kGpuLanes);
       schedule.lanes = kGpuLanes;
+      schedule.groups = kMaxGroups;
+      // The groups wait for the slowest, so short chunks matter more than loads in flight.
+      if (!isShared && !schedule.transposition && !schedule.phases[0].empty())
+        schedule.phases[0].back().unroll = std::min(schedule.phases[0].back().unroll, 2);
+      if (schedule.transposition && !claimTiles(schedule)) schedule.transposition.reset();
       builder_.branch(schedule.when, [&] {
         if (isShared) {
           shareOut(flat, schedule, {});

@@ -21,10 +21,13 @@ class ResidentEmitter {
                 const std::function<void(Nest&, Share&)>& adapt);
   void reduceInEveryGroup(const Nest& flat, const Schedule& schedule, Expr iteration);
   void waitForAll();
+  /// Whether shared memory has room for a transposition, beside those of the nests before.
+  bool claimTiles(const Schedule& schedule);
 
   KernelBuilder& builder_;
   Expr running_;
   Expr wanted_ = 1;
+  int tileBytes_ = 0;
 };
 
 }  // namespace gridfuse::passes

@@ -73,8 +73,9 @@ Groups::Cut Groups::measure(Expr extent, const AxisSchedule& schedule) {
 Expr Groups::stepBudget(Expr outerSteps, Expr innerSteps) const {
   if (!schedule_.splits) return schedule_.minSteps;
   // Rounding up keeps a reduction whole once there are enough results.
+  const int enough = builder_.isGpu() ? kGpuGroups : kHostGroups;
   Expr budget =
-      maximum(ceilDiv(outerSteps * innerSteps, builder_.isGpu() ? kGpuGroups : kHostGroups),
+      maximum(ceilDiv(outerSteps * innerSteps, schedule_.groups > 0 ? schedule_.groups : enough),
               schedule_.minSteps);
   if (schedule_.maxSteps > 0) budget = minimum(budget, schedule_.maxSteps);
   if (axes_.empty()) budget = minimum(budget, kLongestChunk);

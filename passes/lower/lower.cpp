@@ -161,15 +161,9 @@ std::vector<KernelLaunch> lowerItem(const Item& item, const Surroundings& surrou
   if (item.kernel) return {lowerLoop(item, std::move(builder))};
   if (item.stages.size() == 1)
     return lowerRegion(item, builder, workOf(item, context.machine), surroundings);
-  Walk walk = planWalk(item, context).value();
-  const Expr work = workOf(item, context.machine);
-  if (!context.machine.isGpu()) return {lowerHostWalk(walk, std::move(builder), work)};
-  std::vector launches{lowerGpuWalk(walk, builder.fork(), work)};
-  if (const Expr isShort = retileForShortRows(walk, context); !isShort.isFalse()) {
-    launches[0].when = ~isShort;
-    launches.emplace_back(lowerGpuWalk(walk, std::move(builder), work)).when = isShort;
-  }
-  return launches;
+  const auto lowerWalk = context.machine.isGpu() ? lowerGpuWalk : lowerHostWalk;
+  return {lowerWalk(planWalk(item, context).value(), std::move(builder),
+                    workOf(item, context.machine))};
 }
 
 }  // namespace gridfuse::passes

@@ -5,6 +5,8 @@
 namespace gridfuse::passes {
 namespace {
 
+constexpr int kReadingWarps = 4;
+
 Expr wide(double value) { return constant(Type::U64, value); }
 Expr upperHalf(Expr word) { return apply(Op::Shr, {word, wide(32)}); }
 Expr lowerHalf(Expr word) { return word & wide(0xffffffff); }
@@ -75,13 +77,15 @@ Exprs Mailboxes::await(Expr box, Expr mask) {
 Exprs Mailboxes::collect(Expr count) {
   std::vector<Grid> tiles;
   for (const Reduction& reduction : reductions_)
-    tiles.push_back(builder_.newMemory(
-        {.name = "total", .type = reduction.term.type(), .place = Place::Tile, .count = 2}));
+    tiles.push_back(builder_.newMemory({.name = "total",
+                                        .type = reduction.term.type(),
+                                        .place = Place::Tile,
+                                        .count = 2 * kReadingWarps}));
   const Expr thread = cast(Type::I64, lane(builder_.lanes()));
-  // More readers would only keep the writers waiting.
-  builder_.branch(builder_.lower(lt(thread, kWarp)), [&] {
+  // Each box has one reader in a group, since more would only keep the writers waiting.
+  builder_.branch(builder_.lower(lt(thread, kReadingWarps * kWarp)), [&] {
     Accumulators sums(builder_, reductions_, {.width = kWarp, .varying = true});
-    builder_.loop("box", 0, count, kWarp, [&](Expr first) {
+    builder_.loop("box", 0, count, kReadingWarps * kWarp, [&](Expr first) {
       const Expr mask = lt(first + thread, count);
       std::vector<Accumulators::Term> terms;
       for (const Expr value : await(first + thread, mask))
@@ -90,13 +94,19 @@ Exprs Mailboxes::collect(Expr count) {
     });
     sums.finish({}, [&](const Exprs& totals) {
       for (std::size_t k = 0; k < totals.size(); ++k)
-        builder_.storeAdjacent(tiles[k], half_, builder_.lower(eq(thread, 0)), {totals[k]});
+        builder_.storeAdjacent(tiles[k], half_ * kReadingWarps + floorDiv(thread, kWarp),
+                               builder_.lower(eq(mod(thread, kWarp), 0)), {totals[k]});
     });
   });
   builder_.emit(Sync{});
   Exprs totals;
-  for (const Grid tile : tiles)
-    totals.push_back(builder_.loadAdjacent(tile, half_, boolean(true), 1)[0]);
+  for (std::size_t k = 0; k < tiles.size(); ++k) {
+    Expr total;
+    for (const Expr part :
+         builder_.loadAdjacent(tiles[k], half_ * kReadingWarps, boolean(true), kReadingWarps))
+      total = total ? apply(reductions_[k].op, {total, part}) : part;
+    totals.push_back(total);
+  }
   return totals;
 }
 

@@ -18,7 +18,7 @@ constexpr int kWarpRow = 1024;
 constexpr int kFewResults = 64;
 constexpr int kTileSteps = 32;
 constexpr int kTileLanes = 128;
-// Left to itself, the driver spills a gather's addresses to fit more threads.
+// Left to itself, the driver spills the addresses of gathers and long stencils to fit more threads.
 constexpr int kGatherRegisters = 128;
 
 class GpuScheduler : Scheduler {
@@ -39,6 +39,7 @@ class GpuScheduler : Scheduler {
   void useRegisterTile(Schedule& schedule) {
     tileRegisters(schedule, kTileSteps);
     schedule.registers = kTileRegisters;
+    schedule.separatesBorders = choices_.pick(static_cast<bool>(1));
     if (schedule.maxSteps > 0) schedule.maxSteps = 256;
   }
 
@@ -128,6 +129,7 @@ class GpuScheduler : Scheduler {
     Schedule schedule = plain(nest_.rank() == 0 || lanes > kWarp ? lanes : kGpuLanes);
     schedule.splits = schedule.splits && lanes == schedule.lanes;
     schedule.wideTotals = false;
+    if (readsIn(nest_.expressions()).size() > kManyLoads) schedule.registers = kGatherRegisters;
     lanesAlongTerms(schedule, lanes);
     return schedule;
   }

@@ -14,6 +14,8 @@ namespace {
 // What a GPU spends on the address and the mask of loads that are a constant distance apart.
 constexpr double kRowCost = 4;
 
+constexpr int kFewCombinations = 1000;
+
 /// Estimates the time of one multiply-add under a choice of unrolling.
 class TileModel {
  public:
@@ -92,7 +94,9 @@ class TileModel {
     double loads = 2;
     for (const Operand& operand : operands_) {
       loads += operand.cost * distinctLoads(operand, unrolls);
-      if (isGpu_) loads += kRowCost * distinctRows(operand, unrolls);
+      if (isGpu_) loads += kRowCost * distinctRows(operand, unrolls, INT32_MAX);
+      if (isGpu_ && operand.cost > 1)
+        loads += lineCost_ * distinctRows(operand, unrolls, kWarp / 2);
     }
     // Too few sums in flight wait for each other.
     const double latency = isGpu_ ? 1 : std::max(1.0, 8 / sums);
@@ -120,9 +124,10 @@ class TileModel {
       for (int k = 0; k < std::ssize(axes_); ++k) {
         // An unknown step is one that no other axis shares.
         const double step = stream.slopes[k] ? nominal(stream.slopes[k]) : 1000003.0 * (k + 1);
+        const bool isInterleaved = k + 1 == rank_ || k + 1 == std::ssize(axes_);
         const bool apart = axes_[k].spread && step != 0;
-        operand.steps.push_back(static_cast<std::int64_t>(std::fmod(step, 1e12)) * axes_[k].lanes *
-                                (apart ? 67 : 1));
+        operand.steps.push_back(static_cast<std::int64_t>(std::fmod(step, 1e12)) *
+                                (isInterleaved ? axes_[k].lanes : 1) * (apart ? 67 : 1));
         operand.isSpread.push_back(apart);
         // A vector that is not aligned spans two cache lines.
         if ((axes_[k].lanes > 1 || axes_[k].spread) && step != 0) operand.cost = 2;
@@ -147,9 +152,11 @@ class TileModel {
     return static_cast<double>(std::unique(offsets.begin(), offsets.end()) - offsets.begin());
   }
 
-  static double distinctRows(Operand operand, const std::vector<int>& unrolls) {
+  /// Loads count as one if constant steps shorter than `near` lie between them.
+  static double distinctRows(Operand operand, const std::vector<int>& unrolls, int near) {
     for (std::size_t k = 0; k < unrolls.size(); ++k) {
-      if (operand.slopes[k] && operand.slopes[k].asInt() && !operand.isSpread[k])
+      if (operand.slopes[k] && operand.slopes[k].asInt() && !operand.isSpread[k] &&
+          std::abs(operand.steps[k]) < near)
         operand.steps[k] = 0;
     }
     operand.starts = operand.rows;
@@ -162,6 +169,7 @@ class TileModel {
   int sums_;
   bool isGpu_;
   int maxSums_ = 0;
+  int lineCost_ = 8;
 
   int maxProducts_ = 0;
   std::vector<Operand> operands_;
@@ -189,8 +197,23 @@ void chooseRegisterTile(const Nest& nest, Schedule& schedule, Context& context) 
   std::vector<int> best;
   for (int k = 0; k < rank; ++k) best.push_back(options.emplace_back(model.optionsFor(k)).front());
 
-  // Descent over pairs of axes: reuse often appears only when two are unrolled together.
   double bestCost = model.cost(best);
+  const auto consider = [&](const std::vector<int>& trial) {
+    if (!model.fits(trial)) return;
+    const double cost = model.cost(trial) * context.choices.pick(1.0, {0.5, 2.0});
+    if (cost < bestCost * 0.999) std::tie(best, bestCost) = std::pair(trial, cost);
+  };
+  std::vector<int> counts;
+  double combinations = 1;
+  for (const std::vector<int>& each : options)
+    combinations *= counts.emplace_back(std::ssize(each));
+  if (context.machine.isGpu() && combinations <= kFewCombinations) {
+    for (std::vector<int>& trial : pointsOf(counts)) {
+      for (int k = 0; k < rank; ++k) trial[k] = options[k][trial[k]];
+      consider(trial);
+    }
+  }
+  // Descent over pairs of axes: reuse often appears only when two are unrolled together.
   for (int round = 0; round < 3; ++round) {
     const std::vector<int> start = best;
     for (int a = 0; a < rank; ++a) {
@@ -200,9 +223,7 @@ void chooseRegisterTile(const Nest& nest, Schedule& schedule, Context& context) 
             std::vector<int> trial = start;
             trial[a] = unrollA;
             trial[b] = unrollB;
-            if (!model.fits(trial)) continue;
-            const double cost = model.cost(trial) * context.choices.pick(1.0, {0.5, 2.0});
-            if (cost < bestCost * 0.999) std::tie(best, bestCost) = std::pair(trial, cost);
+            consider(trial);
           }
         }
       }

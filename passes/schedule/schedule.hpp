@@ -55,6 +55,8 @@ struct Schedule {
 
   /// Whether groups may share a reduction, the last to finish adding their partial results.
   bool splits = false;
+  /// If so, about how many groups there should be; 0 for enough to fill the device.
+  int groups = 0;
   /// Steps that a sum runs in its own type before it is added to a total; 0 for no totals.
   int blockSteps = 0;
   bool wideTotals = false;

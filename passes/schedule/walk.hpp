@@ -80,10 +80,6 @@ struct Walk {
 /// Fills in the tile, if one fits.
 bool chooseTile(Walk& walk, const Machine& machine, Choices& choices);
 
-/// A GPU's last axis may turn out to be a few channels, if it has no halo. Gives the walk a tile
-/// for that, and the condition on which to use it.
-Expr retileForShortRows(Walk& walk, const Context& context);
-
 /// Nothing if the stages do not read each other at constant offsets, or no tile fits.
 std::optional<Walk> planWalk(const Item& region, Context& context);
 

@@ -148,8 +148,8 @@ bool takeFirstThatFits(Walk& walk, const std::vector<GpuShape>& shapes) {
 }
 
 bool chooseGpuTile(Walk& walk, Choices& choices) {
-  // The last axis may be a few channels, and then the lanes need another.
-  if (walk.halo(walk.rank - 1) == 0 && (!walk.hasMiddle() || !1)) return false;
+  // Without a halo the last axis may be a few channels, and nests share their rows as well.
+  if (walk.halo(walk.rank - 1) == 0) return false;
   std::vector<GpuShape> shapes{{32, 4, 1, 1, 3, 3, 200},
                                {32, 4, 1, 1, 2, 1, 230},
                                {32, 2, 1, 1, 3, 3, 230},
@@ -157,8 +157,6 @@ bool chooseGpuTile(Walk& walk, Choices& choices) {
                                {32, 1, 1, 1, 2, 2, 250}};
   if (walk.hasMiddle()) {
     shapes = {{32, 2, 8, 8, 2, 1, 230}, {32, 2, 8, 4, 2, 1, 230}, {16, 2, 16, 2, 2, 1, 230}};
-    if (walk.halo(walk.rank - 1) == 0)
-      shapes = {{32, 1, 8, 8, 2, 1, 230}, {32, 1, 8, 4, 2, 1, 230}};
   }
   if (walk.walked < 0) shapes = {{32, 8, 1, 1, 1, 0, 230}, {32, 4, 1, 1, 1, 0, 230}};
   std::ranges::rotate(shapes, shapes.begin() + choices.pick(0, {1, 2, 3}) % std::ssize(shapes));
@@ -193,12 +191,6 @@ bool Walk::onlyLoads(std::size_t stage) const {
            std::ranges::none_of(gridsReadBy(std::span(&sink.value, 1)),
                                 [&](Grid grid) { return rings.contains(grid); });
   });
-}
-
-Expr retileForShortRows(Walk& walk, const Context& context) {
-  const bool fits =
-      walk.halo(walk.rank - 1) == 0 && takeFirstThatFits(walk, {{4, 1, 64, 4, 2, 1, 230}});
-  return fits ? context.facts.simplify(lt(walk.extents().back(), kWarp / 2)) : boolean(false);
 }
 
 bool chooseTile(Walk& walk, const Machine& machine, Choices& choices) {

@@ -209,6 +209,23 @@ class Simplifier {
   std::unordered_map<const Control*, const Control*> rotated_;
 };
 
+/// Gives each update of a constant grid its own, since filling costs less than copying.
+Graph separateFills(const Graph& graph) {
+  std::unordered_set<Grid> taken;
+  const auto sharesFill = [&](Grid grid) {
+    return grid->base != nullptr && grid->base->kind == GridKind::Map &&
+           grid->base->body.op() == Op::Const && !taken.insert(grid->base).second;
+  };
+  if (std::ranges::none_of(reachable(graph.roots()), sharesFill)) return graph;
+  taken.clear();
+  return GraphRewriter([&](Grid /*old*/, Grid grid) {
+    if (!sharesFill(grid)) return grid;
+    GridNode own = *grid;
+    own.base = makeGrid(*grid->base);
+    return makeGrid(std::move(own));
+  })(graph);
+}
+
 bool updates(Grid grid, Grid input) {
   while (grid != input && (grid->kind == GridKind::Scatter || grid->kind == GridKind::Result)) {
     if (grid->kind == GridKind::Scatter) {
@@ -227,6 +244,7 @@ bool updates(Grid grid, Grid input) {
 Graph simplify(const Graph& graph, Context& context) { return Simplifier(context).run(graph); }
 
 Graph separateOutputs(Graph graph) {
+  graph = separateFills(graph);
   std::unordered_set<Grid> taken;
   for (Argument& argument : graph.arguments) {
     const Grid value = argument.written;

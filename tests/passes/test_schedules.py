@@ -194,7 +194,7 @@ def cases(h, w):
         "pairs": ((grid(w, h), grid(h + 9, h)), ""),
         "wide_filter": ((grid(1, 4, h, 5), grid(w, 4, 3, 3)), "register tile"),
         "halves": ((half, half[::-1], rng.integers(0, 256, (h, w, 3), dtype=np.uint8)), ""),
-        "channels_last": ((grid(h, w, 3),), "walk"),
+        "channels_last": ((grid(h, w, 3),), ""),
         "box": ((grid(3, w, h), 5), "walk"),
         "tall": ((grid(h + 4, w),), ""),
         "filtered": ((grid(2, 2, h, w), grid(6, 2, 3, 3)), "register tile"),
@@ -297,3 +297,11 @@ def f(x, steps):
     for rows, schedule in (9, "resident"), (4000, "row kept"):
         report = function.explain_as("json", np.zeros((rows, 100), np.float32), 9)
         assert schedule in json.loads(report)["kernels"][0]["schedule"]
+
+
+def test_a_resident_loop_of_many_transpositions_fits_in_shared_memory(cuda):
+    text = "def f(a, b, steps):\n    for _ in range(steps):\n"
+    text += "        a = a.T + b - max(a)\n" * 16 + "    return a"
+    a, b = np.random.default_rng(0).random((2, 20, 20))
+    got, want = (gridfuse.compile(text, device=on).f(a, b, 2) for on in (cuda, "interpreter"))
+    np.testing.assert_array_equal(got, want)
