@@ -76,8 +76,8 @@ struct Store {
   Mode mode = Mode::Set;
 };
 
-/// GPU only: neighbouring elements in one instruction. They take 4, 8 or 16 bytes, and their
-/// address is a multiple of that.
+/// Neighbouring elements in one instruction. On a GPU they take 4, 8 or 16 bytes, and their address
+/// is a multiple of that. A CPU has only the store, with no gap between one lane's and the next's.
 struct WideLoad {
   Exprs symbols;
   Access from;

@@ -11,24 +11,11 @@
 #include "passes/indexing.hpp"
 #include "passes/lower/accumulators.hpp"
 #include "passes/lower/interleaving.hpp"
+#include "passes/lower/points.hpp"
 #include "passes/lower/term_ranges.hpp"
 
 namespace gridfuse::passes {
 namespace {
-
-constexpr int kMostEarlyLoads = 48;
-
-/// Where a lane is along one axis.
-struct Cursor {
-  Expr first;   ///< its first point
-  Expr stride;  ///< to its next
-  int unroll = 1;
-  Expr end;  ///< null if no point can be past the end
-  bool firstIsInside = true;
-  Bounds box;  ///< of all the points of all the lanes
-  Expr begin;  ///< null if no point can be before the start
-  bool alongWarp = false;
-};
 
 Store::Mode modeOf(Write write) {
   return write == Write::Add   ? Store::Mode::Add
@@ -333,61 +320,6 @@ class NestEmitter {
     return all;
   }
 
-  /// Whether a lane's point `step` along axis `k` is short of the end.
-  [[nodiscard]] Expr inside(std::size_t k, int step) const {
-    const Cursor& cursor = cursors_[k];
-    if (!cursor.end || k < wholeAxes_ || (step == 0 && cursor.firstIsInside)) return boolean(true);
-    const Expr point = cursor.first + cursor.stride * step;
-    return cursor.begin && step == 0 ? le(cursor.begin, point) & lt(point, cursor.end)
-                                     : lt(point, cursor.end);
-  }
-
-  /// Gives an expression's value at one of a lane's points, where it touches nothing past an end.
-  class Point {
-   public:
-    Point(const NestEmitter& emitter, const std::vector<int>& steps, const ExprMap& results)
-        : builder_(emitter.builder_), interior_(emitter.interior_), live_(emitter.share_.active) {
-      for (std::size_t k = 0; k < steps.size(); ++k) {
-        const Cursor& cursor = emitter.cursors_[k];
-        done_[axis(static_cast<int>(k))] = cursor.first + cursor.stride * steps[k];
-        live_ = live_ & inside_.emplace_back(emitter.inside(k, steps[k]));
-      }
-      done_.insert(results.begin(), results.end());
-    }
-
-    /// Whether it is short of the end of every axis from `first` on.
-    [[nodiscard]] Expr insideFrom(std::size_t first) const {
-      Expr all = boolean(true);
-      for (const Expr condition : std::span(inside_).subspan(first)) all = all & condition;
-      return all;
-    }
-    [[nodiscard]] Expr live() const { return live_; }
-    void replace(Expr expr, Expr value) { done_[expr] = value; }
-
-    Expr operator()(Expr expr) {
-      if (!expr->has(kAxis | kSymbol | kCheck)) return expr;
-      if (const auto found = done_.find(expr); found != done_.end()) return found->second;
-      if (const auto known = interior_.find(expr); known != interior_.end())
-        return (*this)(known->second);
-      Exprs operands;
-      for (const Expr operand : expr->operands) operands.push_back((*this)(operand));
-      if (expr.op() == Op::Check) operands[1] = operands[1] | ~live_;
-      if (expr.op() == Op::Read && !live_.isTrue() && !builder_.needsNoMask(expr->grid())) {
-        // A read that ignores an axis needs no mask for it, and can be shared along it.
-        for (const int k : axesIn(expr)) operands[0] = operands[0] & inside_[k];
-      }
-      const Expr result = withOperands(expr, std::move(operands));
-      return done_[expr] = result;
-    }
-
-   private:
-    const KernelBuilder& builder_;
-    const ExprMap& interior_;
-    ExprMap done_;
-    Exprs inside_;
-    Expr live_;
-  };
-
   /// Emits the work of all of a lane's points: reads first, then writes. `width` lanes take
   /// different points of the phase.
   void points(const std::vector<Reduction>& reductions, const std::vector<Sink>& sinks,
@@ -412,8 +344,8 @@ class NestEmitter {
       for (std::size_t n = 0; n < outerPoints.size(); ++n) {
         std::vector<int> steps = outerPoints[n];
         steps.insert(steps.end(), inner.begin(), inner.end());
-        Point at(*this, steps, results_[n]);
-        if (sums != nullptr || nest_.phases.empty()) loadWide(at, loaded);
+        Point at(builder_, {cursors_, interior_, wholeAxes_, share_.active}, steps, results_[n]);
+        if (sums != nullptr || nest_.phases.empty()) at.loadWide(schedule_.wideReads, loaded);
         const std::size_t firstStore = stores.size();
         for (std::size_t r = 0; r < reductions.size(); ++r) {
           const std::size_t copy = inner.empty() ? 0 : inner.back() % sums->copies();
@@ -439,7 +371,7 @@ class NestEmitter {
         }
       }
     }
-    if (builder_.isGpu()) loadEarly(terms, stores);
+    if (builder_.isGpu()) loadEarly(builder_, terms, stores);
     if (!terms.empty()) {
       sums->add(std::move(terms), std::ranges::all_of(reductions, [](const Reduction& r) {
                   return isContraction(r.term);
@@ -463,40 +395,6 @@ class NestEmitter {
           [&] { builder_.emit(storeAsOne(run, run[0].mode)); });
     }
     builder_.forget();
-  }
-
-  /// A GPU's compiler moves no load across a division or a maths function, so each point would
-  /// wait for memory in turn.
-  void loadEarly(const std::vector<Accumulators::Term>& terms, const std::vector<Store>& stores) {
-    Exprs values;
-    for (const Accumulators::Term& term : terms) values.push_back(term.value);
-    for (const Store& store : stores) values.push_back(store.value);
-    Exprs loads;
-    bool branches = false;
-    visit(values, [&](Expr node) {
-      branches = branches || branchesOnAGpu(node);
-      if (node.op() == Op::Load && !node.operand(0)->has(kLoad) &&
-          node->buffer()->place == Place::Global)
-        loads.push_back(node);
-    });
-    if (!branches || std::ssize(loads) > kMostEarlyLoads) return;
-    for (const Expr load : loads) builder_.emit(Let{{}, load});
-  }
-
-  /// `loaded` has the runs that the lane's other points have read, by their first elements.
-  void loadWide(Point& at, std::unordered_map<Expr, Exprs>& loaded) {
-    for (const Exprs& run : schedule_.wideReads) {
-      const Expr first = at(run[0]);
-      // Its mask may be false here.
-      if (first.op() != Op::Read) continue;
-      Exprs& elements = loaded[first];
-      if (elements.empty()) {
-        elements =
-            builder_.loadAdjacent(first->grid(), builder_.lower(first->indexes()[0]),
-                                  builder_.lower(first->mask()), static_cast<int>(run.size()));
-      }
-      for (std::size_t k = 0; k < run.size(); ++k) at.replace(run[k], elements[k]);
-    }
   }
 
   Store storeOf(const Sink& sink, Expr offset, Expr value, Expr mask, int width) {
