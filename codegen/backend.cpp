@@ -28,7 +28,7 @@ namespace gridfuse::codegen {
 namespace {
 
 /// The GPUs to generate code for. Any other runs the PTX of the one before it. For each, LLVM picks
-/// the oldest PTX version that has it, which every driver for that GPU reads.
+/// the oldest PTX version that has it, or 8.1 for sm_90, which a driver for CUDA 12.1 reads.
 constexpr int kArchitectures[] = {75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121};
 
 int architectureFor(const Machine& machine) {

@@ -6,6 +6,8 @@
 namespace gridfuse::passes {
 namespace {
 
+constexpr int kPartialsInFlight = 16;
+
 /// Puts together the products that share a factor, taking the side with more of them. Each is then
 /// needed only briefly, and the other side's few stay in registers.
 void orderByFactor(std::vector<Accumulators::Term>& terms) {
@@ -121,14 +123,21 @@ void Accumulators::addPartials(const Share& share, const std::vector<Grid>& part
     const Type type = widens ? Type::F64 : into[k]->type;
     sums.push_back(newRegister(type, identityOf(cells_[k].op, type), shape_.varying));
   }
-  builder_.loop("chunk", 0, share.chunks, shape_.width, [&](Expr first) {
-    const Expr chunk = first + cast(Type::I64, lane(shape_.width));
-    const Expr mask = builder_.lower(shape_.width > 1 ? lt(chunk, share.chunks) : boolean(true));
+  // One block does this while the GPU waits, so it keeps many loads in flight.
+  const int batch =
+      builder_.isGpu() ? std::max(kPartialsInFlight / static_cast<int>(cells_.size()), 1) : 1;
+  builder_.loop("chunk", 0, share.chunks, shape_.width * batch, [&](Expr first) {
     for (std::size_t k = 0; k < cells_.size(); ++k) {
-      const Expr part =
-          builder_.lower(read(partials[k % reductions_], Exprs{offset(k, chunk)}, mask));
-      const Expr sum = get(sums[k]);
-      set(sums[k], select(mask, apply(cells_[k].op, {sum, cast(sum.type(), part)}), sum));
+      Expr sum = get(sums[k]);
+      for (int step = 0; step < batch; ++step) {
+        const Expr chunk = first + step * shape_.width + cast(Type::I64, lane(shape_.width));
+        const Expr mask =
+            builder_.lower(shape_.width > 1 || step > 0 ? lt(chunk, share.chunks) : boolean(true));
+        const Expr part =
+            builder_.lower(read(partials[k % reductions_], Exprs{offset(k, chunk)}, mask));
+        sum = select(mask, apply(cells_[k].op, {sum, cast(sum.type(), part)}), sum);
+      }
+      set(sums[k], sum);
     }
   });
   Exprs values;

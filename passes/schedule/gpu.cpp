@@ -18,6 +18,8 @@ constexpr int kWarpRow = 1024;
 constexpr int kFewResults = 64;
 constexpr int kTileSteps = 32;
 constexpr int kTileLanes = 128;
+constexpr int kColumnGroups = 512;
+constexpr int kColumnRegisters = 64;
 // Left to itself, the driver spills the addresses of gathers and long stencils to fit more threads.
 constexpr int kGatherRegisters = 128;
 
@@ -121,6 +123,13 @@ class GpuScheduler : Scheduler {
       const Exprs& extents = nest_.phases[p].extents;
       if (!extents.empty() && !isSmall(extents.back()))
         schedule.phases[p].back().unroll = unrollForLatency(cost_);
+    }
+    if (schedule.splits && !reusesOperands(nest_) && cost_ <= kSharedWork && 1) {
+      // One thread adds all of a result's chunks, so fewer blocks have more loads in flight
+      // instead.
+      schedule.groups = kColumnGroups;
+      schedule.registers = kColumnRegisters;
+      schedule.phases[0].back().unroll *= 2;
     }
     return schedule;
   }

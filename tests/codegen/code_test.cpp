@@ -33,13 +33,13 @@ TEST(Code, MaskedGpuAccessesArePredicatedAndKeepTheirConstant) {
   EXPECT_THAT(ptx, Not(HasSubstr("bra")));
 }
 
-TEST(Code, EachGpuGetsTheOldestPtxThatDescribesIt) {
+TEST(Code, EachGpuGetsTheOldestPtxThatItNeeds) {
   const Arena arena;
   const auto ptxFor = [](int capability) {
     return maskedMap({DeviceKind::Cuda, 16, capability}, 32, Op::Neg).dump("ptx");
   };
   EXPECT_THAT(ptxFor(75), HasSubstr(".version 6.3\n.target sm_75"));
-  EXPECT_THAT(ptxFor(90), HasSubstr(".version 7.8\n.target sm_90"));
+  EXPECT_THAT(ptxFor(90), HasSubstr(".version 8.1\n.target sm_90"));
   EXPECT_THAT(ptxFor(990), HasSubstr(".target sm_121"));
   EXPECT_THAT([&] { ptxFor(70); }, ThrowsMessage<Error>(HasSubstr("sm_75 or later")));
 }

@@ -1,5 +1,6 @@
 """Products against NumPy, and linear against PyTorch."""
 
+import gridfuse
 import numpy as np
 import pytest
 from tables import cases, check_gradients, check_refusal, check_values, normal, refusals
@@ -64,7 +65,6 @@ DIFFERENTIABLE = {
         cross(points, u)
         cross(a, a[::-1] + 1, axis=0)
         cross(points, other[..., 0, :].T[:1].T, axisb=0, axisc=0)
-        cross(points[:, :2], u[1:])
     """,
     "cov": """
         cov(b)
@@ -95,7 +95,7 @@ TYPES_AND_EDGES = """
     halves @ halves.T
     einsum("ij->j", small)
     outer(small, repeats)
-    cross(small.T, small.T[::-1])
+    cross(small, small[::-1] ** 2)
     cov(a32)
     cov(ints)
     a[:, :0] @ b[:0]
@@ -137,3 +137,9 @@ def test_convolve_sums_over_the_shorter_operand():
 """)
 def test_refusals(device, line, message):
     check_refusal(device, line, message, INPUTS)
+
+
+def test_cross_of_plane_vectors_which_later_numpys_refuse(device):
+    function = gridfuse.compile("def f(a, b):\n    return cross(a, b)", device=device).f
+    result = function(np.array([[1.0, 2], [3, 4]]), np.array([5.0, 7]))
+    np.testing.assert_array_equal(result, [-3, 1])
