@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 from tables import cases, check_gradients, check_refusal, check_values, normal, refusals
 
-pytestmark = pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")
-
 INPUTS = {
     "v": normal(4),
     "u": normal(3),
@@ -95,7 +93,7 @@ TYPES_AND_EDGES = """
     halves @ halves.T
     einsum("ij->j", small)
     outer(small, repeats)
-    cross(small, small[::-1] ** 2)
+    cross(small.T, small.T[::-1])
     cov(a32)
     cov(ints)
     a[:, :0] @ b[:0]
