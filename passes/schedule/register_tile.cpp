@@ -214,8 +214,9 @@ void chooseRegisterTile(const Nest& nest, Schedule& schedule, Context& context) 
     }
   }
   // Descent over pairs of axes: reuse often appears only when two are unrolled together.
-  for (int round = 0; round < 3; ++round) {
-    const std::vector<int> start = best;
+  std::vector<int> start;
+  for (int round = 0; round < 3 && start != best; ++round) {
+    start = best;
     for (int a = 0; a < rank; ++a) {
       for (int b = a + 1; b < rank; ++b) {
         for (const int unrollA : options[a]) {
@@ -228,7 +229,6 @@ void chooseRegisterTile(const Nest& nest, Schedule& schedule, Context& context) 
         }
       }
     }
-    if (best == start) break;
   }
   for (int k = 0; k < rank; ++k) {
     (k < nest.rank() ? schedule.axes[k] : schedule.phases[0][k - nest.rank()]).unroll = best[k];

@@ -2,7 +2,6 @@
 
 import gridfuse
 import numpy as np
-import pytest
 from tables import cases, check_gradients, check_refusal, check_values, normal, refusals
 
 INPUTS = {
