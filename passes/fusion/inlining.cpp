@@ -209,8 +209,7 @@ class Inliner {
       return !isShifted(read, map) &&
              (source->kind != GridKind::Map || chainCost_.at(source) > kCostForBroadcast);
     };
-    return context_.machine.isGpu() && 1 &&
-           costOf(std::span(&map->body, 1)) <= kCostForLoopInvariant &&
+    return context_.machine.isGpu() && costOf(std::span(&map->body, 1)) <= kCostForLoopInvariant &&
            std::ranges::all_of(readsIn(map->body), isAtHand) && loopsRound(map) == 0;
   }
 

@@ -111,7 +111,7 @@ class LayoutChooser {
 
   /// On a GPU a launch takes about as long as such a copy, so those of one shape share one.
   void addCopy(Sequence& copies, Nest copy) const {
-    if (context_.machine.isGpu() && !copies.empty() && 1) {
+    if (context_.machine.isGpu() && !copies.empty()) {
       Nest& other = copies.back().stages[0];
       const auto bytes =
           static_cast<int>(other.sinks.size() + 1) * bytesOf(copy.sinks[0].grid->type);

@@ -12,7 +12,10 @@
 namespace gridfuse::passes {
 namespace {
 
+constexpr int kSector = 8;
 constexpr int kWaveChoices = 3;
+// Where borders take a slower path, more and shorter walks even out the groups' work.
+constexpr int kExtraWaves = 2;
 // Threads with more points than this would each write a sliver of many memory sectors.
 constexpr int kMostDirectStores = 2;
 
@@ -26,7 +29,7 @@ class GpuWalkEmitter {
 
   KernelLaunch run(Expr work) {
     builder_.setLanes(walk_.lanes[last_] * (middle_ < 0 ? 1 : walk_.lanes[middle_]));
-    builder_.setRegisters(0);
+
     for (int d = 0; d < walk_.rank; ++d)
       inside_.push_back(builder_.local(Type::Bool, "inside", true));
     for (std::size_t s = 0; s < walk_.stages.size(); ++s) stages_.push_back(prepare(s));
@@ -127,7 +130,8 @@ class GpuWalkEmitter {
       extents[d] = builder_.size(extents[d]);
       if (d == walked) continue;
       // Rows of a tile start on memory sectors.
-      const int most = d == last_ && walk_.tile[d] > 32 ? walk_.tile[d] / 8 * 8 : walk_.tile[d];
+      const int most =
+          d == last_ && walk_.tile[d] > kWarp ? walk_.tile[d] / kSector * kSector : walk_.tile[d];
       lengths[d] = most;
       counts[d] = builder_.size(ceilDiv(extents[d], most));
     }
@@ -162,7 +166,8 @@ class GpuWalkEmitter {
 
   /// Long walks repeat the least work, but a last wave of groups that is part empty wastes more.
   Expr walkLength(Expr rows, Expr tiles, Expr mostWalks, Expr running) {
-    const Expr fewest = builder_.letIndex("waves", quotient(tiles, running) + 0);
+    const Expr fewest =
+        builder_.letIndex("waves", quotient(tiles, running) + (middle_ < 0 ? kExtraWaves : 0));
     Expr best;
     Expr leastTime;
     for (int more = 0; more < kWaveChoices; ++more) {
@@ -202,15 +207,15 @@ class GpuWalkEmitter {
       lead = std::max(lead, static_cast<int>(window.high - window.low) +
                                 (stages_[s].onlyLoads ? walk_.rowsAhead : 0));
     }
-    builder_.loop(
-        "row", begins_[walked] - lead, ends_[walked], walk_.rowsPerStep, [&](Expr position) {
-          firsts_[walked] = position;
-          // With a middle axis most tiles are at a border, and the slowest sets the pace.
-          const bool separates = builder_.context().choices.pick(static_cast<bool>(middle_ < 0));
-          builder_.branch(
-              separates ? builder_.lower(findInteriors()) : boolean(false),
-              [&] { turn(rings, true); }, [&] { turn(rings, false); });
-        });
+    builder_.loop("row", begins_[walked] - lead, ends_[walked], walk_.rowsPerStep,
+                  [&](Expr position) {
+                    firsts_[walked] = position;
+                    // With a middle axis most tiles are at a border, and the slowest sets the pace.
+                    const bool separates = builder_.context().choices.pick(middle_ < 0);
+                    builder_.branch(
+                        separates ? builder_.lower(findInteriors()) : boolean(false),
+                        [&] { turn(rings, true); }, [&] { turn(rings, false); });
+                  });
   }
 
   [[nodiscard]] int firstRowOf(const Stage& stage) const {

@@ -11,6 +11,8 @@ namespace {
 
 // A thread reads this many of its points from shared memory at once.
 constexpr int kRun = 4;
+// Three warps for each of a multiprocessor's schedulers.
+constexpr int kTileRegisters = 168;
 
 class ProductEmitter {
  public:

@@ -20,8 +20,8 @@ constexpr int kTileSteps = 32;
 constexpr int kTileLanes = 128;
 constexpr int kColumnGroups = 512;
 constexpr int kColumnRegisters = 64;
-// Left to itself, the driver spills the addresses of gathers and long stencils to fit more threads.
-constexpr int kGatherRegisters = 128;
+// Four warps for each scheduler. Left to itself, the driver spills addresses to fit more.
+constexpr int kManyRegisters = 128;
 
 class GpuScheduler : Scheduler {
  public:
@@ -40,8 +40,8 @@ class GpuScheduler : Scheduler {
 
   void useRegisterTile(Schedule& schedule) {
     tileRegisters(schedule, kTileSteps);
-    schedule.registers = kTileRegisters;
-    schedule.separatesBorders = choices_.pick(static_cast<bool>(1));
+    schedule.registers = kManyRegisters;
+    schedule.separatesBorders = choices_.pick(true);
     if (schedule.maxSteps > 0) schedule.maxSteps = 256;
   }
 
@@ -116,7 +116,7 @@ class GpuScheduler : Scheduler {
     if (reusesOperands(nest_)) {
       useRegisterTile(schedule);
     } else if (nest_.phases.empty() && !isSmall(nest_.extents.back())) {
-      schedule.registers = gathers(nest_) ? kGatherRegisters : 0;
+      schedule.registers = gathers(nest_) ? kManyRegisters : 0;
       if (!shareRows(schedule)) schedule.axes.back().unroll = pointsForEachThread();
     }
     for (std::size_t p = 0; p < nest_.phases.size() && !reusesOperands(nest_); ++p) {
@@ -124,7 +124,7 @@ class GpuScheduler : Scheduler {
       if (!extents.empty() && !isSmall(extents.back()))
         schedule.phases[p].back().unroll = unrollForLatency(cost_);
     }
-    if (schedule.splits && !reusesOperands(nest_) && cost_ <= kSharedWork && 1) {
+    if (schedule.splits && !reusesOperands(nest_) && cost_ <= kSharedWork) {
       // One thread adds all of a result's chunks, so fewer blocks have more loads in flight
       // instead.
       schedule.groups = kColumnGroups;
@@ -138,7 +138,7 @@ class GpuScheduler : Scheduler {
     Schedule schedule = plain(nest_.rank() == 0 || lanes > kWarp ? lanes : kGpuLanes);
     schedule.splits = schedule.splits && lanes == schedule.lanes;
     schedule.wideTotals = false;
-    if (readsIn(nest_.expressions()).size() > kManyLoads) schedule.registers = kGatherRegisters;
+    if (readsIn(nest_.expressions()).size() > kManyLoads) schedule.registers = kManyRegisters;
     lanesAlongTerms(schedule, lanes);
     return schedule;
   }

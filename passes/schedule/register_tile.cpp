@@ -13,6 +13,8 @@ namespace {
 
 // What a GPU spends on the address and the mask of loads that are a constant distance apart.
 constexpr double kRowCost = 4;
+// And on a cache line, which mostly comes from the second level.
+constexpr double kLineCost = 8;
 
 constexpr int kFewCombinations = 1000;
 
@@ -29,7 +31,7 @@ class TileModel {
     }
     const int width =
         isGpu_ ? std::max(1, bytesOf(nest.phases[0].reductions[0].term.type()) / 4) : 1;
-    maxSums_ = isGpu_ ? 72 / width : machine.vectorBytes == 64 ? 24 : 12;
+    maxSums_ = isGpu_ ? 48 / width : machine.vectorBytes == 64 ? 24 : 12;
     // The scales of quantised factors need registers too.
     if (!isGpu_ && readsIn(nest.phases[0].reductions[0].term).size() > 2)
       maxSums_ = maxSums_ * 2 / 3;
@@ -96,7 +98,7 @@ class TileModel {
       loads += operand.cost * distinctLoads(operand, unrolls);
       if (isGpu_) loads += kRowCost * distinctRows(operand, unrolls, INT32_MAX);
       if (isGpu_ && operand.cost > 1)
-        loads += lineCost_ * distinctRows(operand, unrolls, kWarp / 2);
+        loads += kLineCost * distinctRows(operand, unrolls, kWarp / 2);
     }
     // Too few sums in flight wait for each other.
     const double latency = isGpu_ ? 1 : std::max(1.0, 8 / sums);
@@ -169,7 +171,6 @@ class TileModel {
   int sums_;
   bool isGpu_;
   int maxSums_ = 0;
-  int lineCost_ = 8;
 
   int maxProducts_ = 0;
   std::vector<Operand> operands_;

@@ -16,8 +16,6 @@ inline constexpr int kWarp = 32;
 inline constexpr int kGpuLanes = 256;
 /// The bytes that one instruction of a GPU thread can move.
 inline constexpr int kWidestAccess = 16;
-/// For a thread of a register tile: three warps for each of a multiprocessor's schedulers.
-inline constexpr int kTileRegisters = 168;
 inline constexpr int kMaxUnroll = 12;
 /// For each point, of all the operands that pass through a tile.
 inline constexpr int kMaxTransposedBytes = 12;

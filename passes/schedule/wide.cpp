@@ -181,10 +181,12 @@ std::optional<WideNest> widen(const Nest& nest, const Schedule& plain,
   }
   // Whole warps of four-byte accesses keep main memory busy as they are.
   const bool pays = gathersRows || (narrowest < 4 && costOf(nest.expressions()) <= kMaxCost);
-  if (widest == 0 || !context.choices.pick(pays && 1)) return std::nullopt;
+  if (widest == 0 || !context.choices.pick(pays)) return std::nullopt;
   Schedule schedule = plain;
   schedule.axes[last].unroll = context.choices.pick(gathersRows ? 1 : 2, {1, 3});
   schedule.registers = 0;
+  // Small blocks leave as soon as their own gathers arrive.
+  if (gathersRows) schedule.lanes = 2 * kWarp;
   schedule.description += ", in wide accesses";
   return Widener(nest, addressOf, context.machine)
       .run(std::min(kWidestAccess / widest, kMaxWidth), std::move(schedule));

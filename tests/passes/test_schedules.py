@@ -305,3 +305,17 @@ def test_a_resident_loop_of_many_transpositions_fits_in_shared_memory(cuda):
     a, b = np.random.default_rng(0).random((2, 20, 20))
     got, want = (gridfuse.compile(text, device=on).f(a, b, 2) for on in (cuda, "interpreter"))
     np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_row_that_is_added_to_beside_one_that_is_set_keeps_its_values(monkeypatch, seed):
+    monkeypatch.setenv("GRIDFUSE_SCHEDULE_SEED", str(seed))
+    text = """
+def f(a, b):
+    u = copy(a)
+    u[0] = 3 * b
+    add.at(u, (1, arange(len(b))), b)
+    return u
+"""
+    result = gridfuse.compile(text, device="cpu").f(np.ones((3, 64)), np.full(64, 2.0))
+    np.testing.assert_array_equal(result.T, np.tile([6, 3, 1], (64, 1)))
