@@ -4,6 +4,7 @@
 
 #include "ir/polynomial.hpp"
 #include "passes/cost.hpp"
+#include "passes/intervals.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -93,7 +94,7 @@ Expr withoutImplied(Expr condition) {
       result = result & part;
       continue;
     }
-    const Expr gap = part.operand(1) - part.operand(0) - (part.op() == Op::Lt ? 1 : 0);
+    const Expr gap = gapOf(part);
     const std::int64_t constant = Polynomial::of(gap).constantTerm();
     const auto same =
         std::ranges::find(least, gap - constant, &std::pair<Expr, std::int64_t>::first);

@@ -11,6 +11,7 @@
 #include "ir/print.hpp"
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/intervals.hpp"
 #include "passes/lower/statements.hpp"
 #include "passes/schedule/schedule.hpp"
 
@@ -240,8 +241,7 @@ void KernelBuilder::storeAdjacent(Grid memory, Expr offset, Expr mask, const Exp
 
 /// Puts all that the plan can compute on one side, so that equal conditions are one expression.
 Expr KernelBuilder::canonicalComparison(Expr comparison) {
-  const Expr gap =
-      comparison.operand(1) - comparison.operand(0) - (comparison.op() == Op::Lt ? 1 : 0);
+  const Expr gap = gapOf(comparison);
   Polynomial moving;
   Polynomial fixed;
   for (Polynomial::Term& term : Polynomial::of(gap).terms) {

@@ -5,6 +5,7 @@
 #include "ir/polynomial.hpp"
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/intervals.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -27,7 +28,7 @@ std::vector<Threshold> thresholdsAlong(int k, const Nest& flat, KernelBuilder& b
         if ((node.op() != Op::Lt && node.op() != Op::Le) || node.operand(0).type() != Type::I64 ||
             node->has(kWraps))
           return;
-        const Expr gap = node.operand(1) - node.operand(0) - (node.op() == Op::Lt ? 1 : 0);
+        const Expr gap = gapOf(node);
         const auto line = linearIn(gap, axis(k));
         if (!line || !builder.isHost(line->rest)) return;
         if (line->slope == 1) thresholds.push_back({node, -line->rest, false});

@@ -5,6 +5,7 @@
 #include "ir/polynomial.hpp"
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/intervals.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -38,8 +39,7 @@ TermRange::TermRange(const Nest& flat, const Phase& phase, KernelBuilder& builde
     if ((condition.op() != Op::Lt && condition.op() != Op::Le) || condition->has(kWraps | kRead) ||
         condition.operand(0).type() != Type::I64 || !std::ranges::all_of(phase.reductions, isOf))
       continue;
-    const Expr gap =
-        condition.operand(1) - condition.operand(0) - (condition.op() == Op::Lt ? 1 : 0);
+    const Expr gap = gapOf(condition);
     const auto line = linearIn(gap, axis(last));
     if (!line || (line->slope != 1 && line->slope != -1)) continue;
     const std::vector<int> used = axesIn(line->rest);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/loop_scopes.hpp"
+#include "passes/intervals.hpp"
 
 namespace gridfuse::partition {
 
@@ -15,9 +16,7 @@ using Box = std::vector<Interval>;
 /// Offsets up to this count as a stencil's.
 inline constexpr std::int64_t kNear = 32;
 
-inline Interval hull(Interval a, Interval b) {
-  return {std::min(a.low, b.low), std::max(a.high, b.high)};
-}
+using passes::hull;
 inline Interval operator+(Interval a, Interval b) { return {a.low + b.low, a.high + b.high}; }
 inline std::int64_t lengthOf(Interval a) { return a.high - a.low + 1; }
 inline std::int64_t magnitudeOf(Interval a) { return std::max(std::abs(a.low), std::abs(a.high)); }

@@ -6,6 +6,7 @@
 #include "ir/polynomial.hpp"
 #include "passes/gradient/gradient.hpp"
 #include "passes/indexing.hpp"
+#include "passes/intervals.hpp"
 #include "passes/simplify/prune.hpp"
 #include "passes/simplify/simplify.hpp"
 
@@ -134,7 +135,7 @@ std::map<int, Expr> pinsOf(Expr mask, const Exprs& domain) {
       continue;
     }
     const int k = used.front();
-    const auto line = linearIn(part.operand(1) - part.operand(0) - (op == Op::Lt ? 1 : 0), axis(k));
+    const auto line = linearIn(passes::gapOf(part), axis(k));
     if (!line || (line->slope != 1 && line->slope != -1)) continue;
     Bounds& side = bounds.try_emplace(k, Bounds{0, domain[k] - 1}).first->second;
     if (side.low == side.high) continue;

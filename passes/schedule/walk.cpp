@@ -6,6 +6,7 @@
 #include "passes/cost.hpp"
 #include "passes/fusion/dependences.hpp"
 #include "passes/indexing.hpp"
+#include "passes/intervals.hpp"
 #include "passes/schedule/accesses.hpp"
 #include "passes/schedule/walk_fields.hpp"
 #include "passes/schedule/walk_updates.hpp"
@@ -24,8 +25,6 @@ bool canBeStage(const Nest& nest) {
   return std::ranges::all_of(nest.phases, isWindow) &&
          std::ranges::none_of(nest.expressions(), [](Expr e) { return e->has(kCheck); });
 }
-
-Interval hull(Interval a, Interval b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
 
 class WalkPlanner {
  public:

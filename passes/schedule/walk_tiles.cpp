@@ -5,6 +5,7 @@
 
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/intervals.hpp"
 #include "passes/schedule/schedule.hpp"
 #include "passes/schedule/walk.hpp"
 
@@ -105,7 +106,7 @@ std::int64_t sharedBytesFor(const Walk& walk, const GpuShape& shape) {
     const Interval rows = edge.offsets[walk.walked];
     for (std::int64_t row = rows.low; row <= rows.high; ++row) {
       Interval& known = crossings.try_emplace({edge.read->grid(), lead + row}, 0, 0).first->second;
-      known = {std::min(known.low, across.low), std::max(known.high, across.high)};
+      known = hull(known, across);
     }
   }
   std::int64_t bytes = 0;
