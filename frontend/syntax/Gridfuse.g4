@@ -143,7 +143,7 @@ BITWISE: [&|^] | '<<' | '>>';
 COMPARISON: [<>] | [<>=!] '=';
 UPDATE: ([-+*/%@&|^] | '**' | '//' | '<<' | '>>') '=';
 
-// literals.cpp checks the digits of a number, and the characters of a name beyond ASCII.
+// text.cpp checks the digits of a number, and the characters of a name beyond ASCII.
 NUMBER: '0' [xXoObB] [0-9a-fA-F_]+ | (DIGITS ('.' DIGITS?)? | '.' DIGITS) ([eE] [-+]? DIGITS)? [jJ]?;
 fragment DIGITS: [0-9] ('_'? [0-9])*;
 

@@ -8,7 +8,9 @@
 
 #include "GridfuseParser.h"
 #include "frontend/limits.hpp"
+#include "frontend/syntax/nodes.hpp"
 #include "frontend/syntax/recognise.hpp"
+#include "frontend/syntax/strings.hpp"
 #include "frontend/syntax/text.hpp"
 #include "frontend/syntax/tokens.hpp"
 
@@ -16,70 +18,10 @@ namespace gridfuse::frontend {
 namespace {
 
 using Parser = GridfuseParser;
-using Nodes = std::vector<Syntax>;
-
-// Chains of calls, subscripts and `elif`s make a tree as tall as terms do.
-constexpr Limit kHeightLimit{kTermLimit.most + 1'000, kTermLimit.description};
-
-[[noreturn]] void fail(Location location, const std::string& message) {
-  throw Error(ErrorKind::Compile, location, message);
-}
-
-template <class... Children>
-Nodes nodes(Children... children) {
-  Nodes all;
-  all.reserve(sizeof...(children));
-  (all.push_back(std::move(children)), ...);
-  return all;
-}
-
-Syntax make(Form form, Location location, Nodes children = {}, std::string text = {}) {
-  Syntax syntax{form, location, std::move(children), std::move(text)};
-  for (const Syntax& child : syntax.children) {
-    syntax.height = std::max(syntax.height, child.height + 1);
-  }
-  kHeightLimit.enforce(syntax.height, location);
-  return syntax;
-}
-
-Syntax make(Form form, Operator op, Location location, Nodes children) {
-  Syntax syntax = make(form, location, std::move(children));
-  syntax.op = op;
-  return syntax;
-}
 
 Operator operatorOf(std::string_view spelling) {
   return static_cast<Operator>(std::ranges::find(kOperators, spelling, &OperatorInfo::spelling) -
                                std::begin(kOperators));
-}
-
-/// An expression that was written inside a string; Missing if the text is anything else.
-Syntax embedded(std::string_view text, Location location) {
-  Syntax block = parse(text, location);
-  if (block.children.size() != 1 || block[0].form != Form::Discard) return {};
-  return std::move(block.children[0].children[0]);
-}
-
-/// Splits an f-string at its fields. Only messages use them, so format options are dropped.
-void appendFormatted(std::string_view rest, Location location, Nodes& parts) {
-  while (!rest.empty()) {
-    const std::size_t brace = std::min(rest.find_first_of("{}"), rest.size());
-    const bool doubled = brace + 1 < rest.size() && rest[brace + 1] == rest[brace];
-    parts.push_back(make(Form::String, location, {}, std::string(rest.substr(0, brace + doubled))));
-    rest.remove_prefix(doubled ? brace + 2 : brace);
-    if (doubled || rest.empty()) continue;
-    const std::size_t close = rest.find('}');
-    std::size_t end = 1;
-    for (int depth = 0; end < std::min(close, rest.size()); ++end) {
-      depth += (rest[end] == '[' || rest[end] == '(') - (rest[end] == ']' || rest[end] == ')');
-      if (depth == 0 && std::string_view(":!=").find(rest[end]) != std::string_view::npos) break;
-    }
-    parts.push_back(embedded(rest.substr(1, end - 1), location));
-    if (close == std::string_view::npos || parts.back().isMissing()) {
-      fail(location, "a malformed field in an f-string");
-    }
-    rest.remove_prefix(close + 1);
-  }
 }
 
 class TreeBuilder {
@@ -419,7 +361,11 @@ class TreeBuilder {
     const std::size_t type = context.start->getType();
     switch (type) {
       case Parser::NAME: return name(context.start);
-      case Parser::STRING: return strings(context.strings, location);
+      case Parser::STRING: {
+        std::vector<std::string> tokens(context.strings.size());
+        std::ranges::transform(context.strings, tokens.begin(), &antlr4::Token::getText);
+        return joinStrings(tokens, location);
+      }
       case Parser::NONE: return make(Form::None, location);
       case Parser::ELLIPSIS: return make(Form::Ellipsis, location);
       case Parser::TRUE:
@@ -443,22 +389,6 @@ class TreeBuilder {
     }
     if (form == Form::List) return make(form, location, std::move(items));
     return listed(std::move(items), context.contents->comma, location);
-  }
-
-  static Syntax strings(const std::vector<antlr4::Token*>& tokens, Location location) {
-    Nodes parts;
-    for (const antlr4::Token* token : tokens) {
-      const StringLiteral literal = decodeString(token->getText(), location);
-      if (literal.formatted) {
-        appendFormatted(literal.text, location, parts);
-      } else if (!parts.empty() && parts.back().form == Form::String) {
-        parts.back().text += literal.text;
-      } else {
-        parts.push_back(make(Form::String, location, {}, literal.text));
-      }
-    }
-    if (parts.size() == 1 && parts[0].form == Form::String) return std::move(parts[0]);
-    return make(Form::Format, location, std::move(parts));
   }
 
   Places places_;
