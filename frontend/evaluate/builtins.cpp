@@ -53,9 +53,10 @@ std::vector<std::string_view> builtinNames() {
 std::optional<Type> asType(Value value) {
   if (const ElementType* type = value.as<ElementType>()) return type->type;
   const Function* function = value.as<Function>();
-  const std::string_view name = value.is<Text>()                          ? value.as<Text>()->text
-                                : function != nullptr && function->native ? function->name
-                                                                          : std::string_view();
+  std::string_view name = value.is<Text>()                          ? value.as<Text>()->text
+                          : function != nullptr && function->native ? function->name
+                                                                    : std::string_view();
+  if (name.starts_with('<') || name.starts_with('=')) name.remove_prefix(1);
   // In NumPy's strings, the digit of "i8" and "u8" counts bytes.
   constexpr std::pair<std::string_view, Type> kOtherNames[] = {
       {"int", Type::I64}, {"float", Type::F64}, {"double", Type::F64},   {"f2", Type::F16},

@@ -18,6 +18,10 @@ namespace {
 
 using Given = const Values&;
 
+bool isScalar(Value value) {
+  return value.number() || (value.is<Array>() && value.as<Array>()->rank() == 0);
+}
+
 Op combinationOf(const std::string& name) {
   constexpr std::pair<std::string_view, Op> kNames[] = {
       {"prod", Op::Mul}, {"min", Op::Min}, {"max", Op::Max}, {"all", Op::And}, {"any", Op::Or}};
@@ -110,16 +114,21 @@ Value fold(Evaluator& evaluator, Given given) {
   return makeList(evaluator.context, evaluator.expand(given[1]));
 }
 
-/// `like` is the grid whose sizes and order it has, or True for a grid's sizes in row-major order.
+/// `like` is the grid that the sizes come from, or None. `order` is NumPy's.
 Value full(Evaluator& evaluator, Given given) {
   Context& context = evaluator.context;
   const Array* like = given[3].as<Array>();
   const Array model{.type = toType(context, given[2]), .sizes = checkedShape(context, given[0])};
   for (const Expr size : model.sizes) {
-    if (given[3].is<None>()) requirePlainSize(context, size);
+    if (like == nullptr) requirePlainSize(context, size);
   }
-  Array* made = makeArray(context, model.sizes, assignedElement(context, model, given[1]),
-                          like == nullptr || like->keepsOrder());
+  const std::string order = given[4].is<None>() ? "K" : toText(context, given[4]);
+  if (order != "C" && order != "F" && order != "A" && order != "K") {
+    context.refuse("order must be 'C', 'F', 'A' or 'K'");
+  }
+  Array* made =
+      makeArray(context, model.sizes, assignedElement(context, model, given[1]),
+                order == "C" || (order != "F" && (like == nullptr || like->keepsOrder())));
   made->isScalar = false;
   return made;
 }
@@ -218,14 +227,15 @@ void addGridBuiltins(Builtins& builtins) {
     });
   });
 
-  builtins.add("_full", "shape value dtype like=", full);
+  builtins.add("_full", "shape value dtype like= order=", full);
   builtins.add("_index_grid", "shape element", [](Evaluator& e, Given x) {
     return e.tabulate(checkedShape(e.context, x[0]),
                       [&](const Values& index) { return e.call(x[1], {index}); });
   });
   builtins.add("_view", "a shape source writable=", view);
-  builtins.add("_reshape", "a shape", [](Evaluator& e, Given x) {
-    return reshape(e.context, toArray(e.context, x[0]), toSizes(e.context, x[1]));
+  builtins.add("_reshape", "a shape contiguous=", [](Evaluator& e, Given x) {
+    return reshape(e.context, toArray(e.context, x[0]), toSizes(e.context, x[1]),
+                   truthOf(e.context, x[2]).isTrue());
   });
   builtins.add("_stretch", "a shape", [](Evaluator& e, Given x) {
     Array made = stretch(e.context, toArray(e.context, x[0]), checkedShape(e.context, x[1]));
@@ -265,7 +275,7 @@ void addGridBuiltins(Builtins& builtins) {
   });
   builtins.add("_either", "condition a b", [](Evaluator& e, Given x) {
     const Expr holds = truthOf(e.context, x[0]);
-    const bool ofScalars = toNumber(e.context, x[1]) && toNumber(e.context, x[2]);
+    const bool ofScalars = isScalar(x[1]) && isScalar(x[2]);
     if (holds.op() == Op::Const || (!ofScalars && e.context.isGuardable(holds))) {
       return e.context.decide(holds) ? x[1] : x[2];
     }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "frontend/evaluate/builtins.hpp"
 #include "frontend/evaluate/evaluator.hpp"
@@ -15,12 +16,25 @@ namespace {
 
 const Values& restOf(Value value) { return value.as<Tuple>()->items; }
 
-Value convertedNumber(Context& context, Value value, Type type) {
-  if (value.is<None>()) return constant(type, 0);
-  if (const Text* text = value.as<Text>(); text != nullptr && isFloat(type)) {
-    char* end = nullptr;
-    const double parsed = std::strtod(text->text.c_str(), &end);
-    if (!text->text.empty() && *end == '\0') return constant(type, parsed);
+Expr parsedFloat(const Context& context, std::string_view text) {
+  double parsed = 0;
+  const auto [end, error] =
+      std::from_chars(text.begin() + (text.starts_with('+') ? 1 : 0), text.end(), parsed);
+  if (error != std::errc() || end != text.end()) {
+    context.refuse(fmt::format("cannot make a float of the string {:?}", text.substr(0, 40)));
+  }
+  return constant(Type::F64, parsed);
+}
+
+/// `int(*given)` or `float(*given)`.
+Value convertedNumber(Context& context, const Values& given, Type type) {
+  if (given.empty()) return constant(type, 0);
+  if (given.size() > 1) context.refuse("int() and float() take one argument");
+  const Value value = given[0];
+  if (value.is<Text>() && isFloat(type)) return parsedFloat(context, value.as<Text>()->text);
+  if (const Array* array = value.as<Array>();
+      array != nullptr && array->rank() == 0 && array->type == Type::U64 && isFloat(type)) {
+    return cast(type, fieldOf(context, *array)->element);
   }
   const Expr number = toNumber(context, value);
   if (!number) {
@@ -28,10 +42,6 @@ Value convertedNumber(Context& context, Value value, Type type) {
                    value.is<Array>() ? "astype() converts each element of a grid" : "");
   }
   if (isComplex(number.type())) return convertNumber(context, number, type);
-  const Array* array = value.as<Array>();
-  if (array != nullptr && array->type == Type::U64 && isFloat(type)) {
-    return cast(type, fieldOf(context, *array)->element);
-  }
   return number.type() == Type::U64 && !isFloat(type) ? number : cast(type, number);
 }
 
@@ -123,6 +133,13 @@ bool isInstance(Context& context, Value value, Value kind) {
     return array != nullptr && array->isScalar && array->type == type->type;
   }
   const std::string_view name = kind.is<Function>() ? kind.as<Function>()->name : "";
+  // NumPy's scalars are no ndarrays, and two of them are Python's numbers too.
+  if (array != nullptr && array->isScalar && !array->storage->isArgument && !context.inPrelude &&
+      (name == "ndarray" || (name == "float" && array->type == Type::F64) ||
+       (name == "complex" && array->type == Type::C128))) {
+    context.refuse("isinstance() cannot tell a NumPy scalar from a grid with no axes",
+                   "test ndim(x) == 0, or x.dtype");
+  }
   const Expr number = value.number();
   const std::pair<std::string_view, bool> answers[] = {
       {"tuple", value.is<Tuple>()},
@@ -163,11 +180,11 @@ Value split(Evaluator& evaluator, const Values& given) {
 void addPythonBuiltins(Builtins& builtins) {
   using Given = const Values&;
   builtins.add("len", "x", [](Evaluator& e, Given x) { return length(e, x[0]); });
-  builtins.add("int", "x=", [](Evaluator& e, Given x) {
-    return convertedNumber(e.context, x[0], Type::I64);
+  builtins.add("int", "*x", [](Evaluator& e, Given x) {
+    return convertedNumber(e.context, restOf(x[0]), Type::I64);
   });
-  builtins.add("float", "x=", [](Evaluator& e, Given x) {
-    return convertedNumber(e.context, x[0], Type::F64);
+  builtins.add("float", "*x", [](Evaluator& e, Given x) {
+    return convertedNumber(e.context, restOf(x[0]), Type::F64);
   });
   builtins.add("bool", "x=", [](Evaluator& e, Given x) { return truthOf(e.context, x[0]); });
   builtins.add("str", "x",

@@ -1,5 +1,7 @@
 // The elementwise functions that are one operator, or one of the IR's operations.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "frontend/evaluate/builtins.hpp"
@@ -44,8 +46,28 @@ bool isFunction(Op op) {
 
 using Element = std::function<Expr(Context&, Operands)>;
 
-/// `dtype` is the type to compute in, as for NumPy's functions.
-void addElementwise(Builtins& builtins, std::string_view name, int arity, Element element) {
+/// What a function gives, which decides what its `dtype=` means for the operands.
+enum class Gives : std::uint8_t { Same, Magnitude, Truth };
+
+/// An operand as NumPy converts it for a result of type `wanted`.
+Value operandFor(Context& context, Value operand, Type wanted, Gives gives) {
+  if (gives == Gives::Truth) {
+    if (wanted != Type::Bool) context.refuse("the dtype of a comparison can only be bool");
+    return operand;
+  }
+  const Expr number = operand.number();
+  const Type own = number ? number.type() : toArray(context, operand).type;
+  if (gives == Gives::Magnitude && isComplex(own) && isFloat(wanted)) wanted = complexOf(wanted);
+  if (!castsWithinKind(own, wanted) && !(number && isInteger(own) && isInteger(wanted))) {
+    context.refuse(
+        fmt::format("dtype={} cannot take an operand of {}", nameOf(wanted), nameOf(own)),
+        "convert it with astype()");
+  }
+  return &toArray(context, operand, wanted);
+}
+
+void addElementwise(Builtins& builtins, std::string_view name, int arity, Element element,
+                    Gives gives = Gives::Same) {
   constexpr std::string_view kFormals[] = {"x *_ dtype=", "x1 x2 *_ dtype=", "x1 x2 x3 *_ dtype="};
   builtins.add(name, kFormals[arity - 1], [=](Evaluator& evaluator, const Values& given) {
     Context& context = evaluator.context;
@@ -54,7 +76,8 @@ void addElementwise(Builtins& builtins, std::string_view name, int arity, Elemen
     }
     Values values(given.begin(), given.begin() + arity);
     for (Value& value : values) {
-      if (!given.back().is<None>()) value = &toArray(context, value, toType(context, given.back()));
+      if (given.back().is<None>()) break;
+      value = operandFor(context, value, toType(context, given.back()), gives);
     }
     return elementwise(context, values, [&](Operands x) { return element(context, x); });
   });
@@ -81,7 +104,14 @@ Expr joinParts(const Context& context, Operands x) {
 /// Python's `complex` of scalars, and PyTorch's of grids.
 Value makeComplex(Context& context, const Values& given) {
   Values values;
-  for (const Value value : given) values.push_back(value.is<None>() ? Expr(0) : value);
+  for (const Value value : given) {
+    // No int holds every u64.
+    const Array* array = value.as<Array>();
+    const bool isWide = array != nullptr && array->type == Type::U64;
+    values.push_back(value.is<None>() ? Expr(0)
+                     : isWide         ? Value(&toArray(context, value, Type::F64))
+                                      : value);
+  }
   if (const Expr number = toNumber(context, values[0]); number && given[1].is<None>()) {
     return cast(Type::C128, number);
   }
@@ -95,9 +125,10 @@ Value makeComplex(Context& context, const Values& given) {
 
 void addScalarBuiltins(Builtins& builtins) {
   for (const auto& [name, op] : kBinaryFunctions) {
-    addElementwise(builtins, name, 2, [op = op](Context& context, Operands x) {
-      return binaryElement(context, op, x[0], x[1]);
-    });
+    addElementwise(
+        builtins, name, 2,
+        [op = op](Context& context, Operands x) { return binaryElement(context, op, x[0], x[1]); },
+        isComparison(op) ? Gives::Truth : Gives::Same);
   }
   for (const auto& [name, op] : kUnaryFunctions) {
     addElementwise(builtins, name, 1, [op = op](Context& context, Operands x) {
@@ -106,8 +137,10 @@ void addScalarBuiltins(Builtins& builtins) {
     });
   }
   const auto addOperation = [&](std::string_view name, Op op) {
-    addElementwise(builtins, name, infoOf(op).arity,
-                   [op](Context& context, Operands x) { return functionElement(context, op, x); });
+    addElementwise(
+        builtins, name, infoOf(op).arity,
+        [op](Context& context, Operands x) { return functionElement(context, op, x); },
+        op == Op::Abs ? Gives::Magnitude : Gives::Same);
   };
   for (std::size_t k = 0; k < std::size(kOps); ++k) {
     if (const auto op = static_cast<Op>(k); isFunction(op)) addOperation(infoOf(op).spelling, op);

@@ -40,7 +40,10 @@ bool belongsInName(std::int32_t character, bool first) {
 Scalar decodeFloat(std::string_view digits) {
   double value = 0;
   if (std::from_chars(digits.begin(), digits.end(), value).ec == std::errc::result_out_of_range) {
-    value = digits.find('-') == std::string_view::npos ? INFINITY : 0;
+    // Only a wider type tells whether it was too large or too small.
+    long double wide = digits.find('-') == std::string_view::npos ? INFINITY : 0;
+    std::from_chars(digits.begin(), digits.end(), wide);
+    value = wide > 1 ? INFINITY : 0;
   }
   return Scalar::ofFloat(Type::F64, value);
 }

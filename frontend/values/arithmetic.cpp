@@ -230,6 +230,12 @@ class NumberArithmetic {
   Context& context_;
 };
 
+/// The 1 of `base ** 0`, in a form that still uses `base`: its gradient is 0, and not the error of
+/// a loss that ignores its input. LLVM folds it.
+Expr zerothPower(Expr base) {
+  return cast(base.type(), cast(Type::U8, cast(Type::Bool, base)) | constant(Type::U8, 1));
+}
+
 Expr gridPower(Context& context, const Operand& a, const Operand& b, Type type) {
   const Expr base = convert(context, a, type);
   if (b.weak && b.value.op() == Op::Const) {
@@ -309,6 +315,10 @@ Expr binaryElement(Context& context, Operator op, const Operand& a, const Operan
     return compareIntegers(op, a, b);
   }
   Type type = promote(context, types);
+  if (op == Operator::Power && isInexact(type) && !a.weak && b.weak && b.value.op() == Op::Const &&
+      b.value->value().asFloat() == 0) {
+    return zerothPower(cast(type, a.value));
+  }
   if (isComplex(type)) return complexOperator(context, op, a, b, type);
   if (isComparison(op)) return compare(op, cast(type, a.value), cast(type, b.value));
   if (a.weak && b.weak) return NumberArithmetic(context)(op, a.value, b.value);

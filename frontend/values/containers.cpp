@@ -106,7 +106,7 @@ class Stacker {
     Type numbers = Type::Bool;
     for (const Value leaf : leaves_) {
       if (const Expr number = leaf.number()) {
-        numbers = std::max(numbers, number.type());
+        numbers = promote(numbers, number.type());
       } else {
         grids = promote(grids, leaf.as<Array>()->type);
       }
@@ -217,6 +217,11 @@ Expr toNumber(Context& context, Value value) {
       element->grid()->rank() == 0 && !element->grid()->body->has(kRead) &&
       !isInexact(array->type)) {
     element = inlineRead(element);
+  }
+  if (array->type == Type::U64) {
+    const Expr number = cast(Type::I64, element);
+    return context.checked(number, le(0, number),
+                           {"the u64 {} overflows a 64-bit number", {element}, "keep it a grid"});
   }
   return cast(isComplex(array->type)   ? Type::C128
               : isFloat(array->type)   ? Type::F64

@@ -55,7 +55,7 @@ bool isContiguous(Context& context, const Array& array) {
 
 }  // namespace
 
-const Array* reshape(Context& context, const Array& array, Exprs sizes) {
+const Array* reshape(Context& context, const Array& array, Exprs sizes, bool contiguous) {
   const Exprs own = context.simplify(array.sizes);
   sizes = context.simplify(sizes);
   const Expr total = product(own);
@@ -82,7 +82,7 @@ const Array* reshape(Context& context, const Array& array, Exprs sizes) {
 
   Array view = viewOf(context, array, sizes, indexes);
   if (!context.proves(fits)) view.mask = fits;
-  if (!joinsAxes) return keepView(context, std::move(view));
+  if (!joinsAxes && !contiguous) return keepView(context, std::move(view));
   if (isContiguous(context, array)) {
     view.permuted = false;
     return keepView(context, std::move(view));
