@@ -10,6 +10,7 @@
 
 #include "cli/plot/plot.hpp"
 #include "cli/terminal.hpp"
+#include "formats/png.hpp"
 
 namespace gridfuse::cli {
 namespace {
@@ -20,6 +21,10 @@ using formats::Real;
 using formats::Volume;
 
 constexpr int kSpatialAxes = 3;
+
+bool isNifti(std::optional<Format> format) {
+  return format == Format::Nifti || format == Format::NiftiGzipped;
+}
 
 bool isOneArchive(const Options& options) {
   return options.outputs.size() == 1 && formats::formatOf(options.outputs[0]) == Format::Npz;
@@ -73,8 +78,8 @@ Volume asNifti(const std::string& path, const Array& result, const Options& opti
       if (placed && (!whole || placed->array.sizes == grid.givenSizes)) return *placed;
     }
   }
-  const auto isNifti = [](const Arguments::Grid& grid) { return grid.volume.geometry != nullptr; };
-  if (std::ranges::any_of(arguments.grids(), isNifti)) {
+  const auto isPlaced = [](const Arguments::Grid& grid) { return grid.volume.geometry != nullptr; };
+  if (std::ranges::any_of(arguments.grids(), isPlaced)) {
     note(
         fmt::format("no NIfTI argument has the size of {}, so {} has no geometry; --like NAME "
                     "would give it one",
@@ -103,10 +108,18 @@ Volume prepare(const std::string& path, const Array& result, const Options& opti
                const Arguments& arguments) {
   const std::optional<Format> format = formats::formatOf(path);
   if (format == Format::Png) return asPng(path, result);
-  if (format == Format::Nifti || format == Format::NiftiGzipped) {
-    return asNifti(path, result, options, arguments);
-  }
+  if (isNifti(format)) return asNifti(path, result, options, arguments);
   return {result};
+}
+
+void checkShape(const std::string& path, const Array& result) {
+  const std::optional<Format> format = formats::formatOf(path);
+  formats::aboutFile(path, [&] {
+    if (format == Format::Png) formats::shapedForPng(result);
+    if (isNifti(format)) {
+      formats::requireNiftiShape(formats::withoutLeadingOnes(result, kSpatialAxes));
+    }
+  });
 }
 
 void checkPlot(const Options& options, std::span<const Array> results) {
@@ -141,6 +154,7 @@ void checkOutputs(const Options& options, const Arguments& arguments,
         results.size(), results.size() == 1 ? "" : "s", paths.size() == 1 ? "is" : "are",
         paths.size()));
   }
+  for (std::size_t i = 0; i < paths.size(); ++i) checkShape(paths[i], results[i]);
   if (!options.like.empty()) volumeNamed(arguments, options.like);
   if (!options.plot.empty()) {
     checkPlot(options, results);

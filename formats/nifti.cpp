@@ -169,12 +169,16 @@ Volume readNifti(const std::string& path) {
   return {array, geometry};
 }
 
-void writeNifti(const PendingFile& file, const Volume& volume, bool gzipped) {
-  Array array = volume.array;
+void requireNiftiShape(const Array& array) {
   if (array.rank() < 1 || array.rank() > kMaxNiftiRank || array.count() == 0) {
     fail(fmt::format("NIfTI holds 1 to {} axes, none of them empty, but this is {}", kMaxNiftiRank,
                      array.description()));
   }
+}
+
+void writeNifti(const PendingFile& file, const Volume& volume, bool gzipped) {
+  Array array = volume.array;
+  requireNiftiShape(array);
   if (array.type == Type::Bool) array.type = Type::U8;
   if (isHalf(array.type)) array = convert(array, Type::F32);
   array = inOrder(array, Order::ColumnMajor);

@@ -20,6 +20,9 @@ struct Volume {
 /// the header scales become f64.
 Volume readNifti(const std::string& path);
 
+/// Throws if no NIfTI file can have this shape. The elements are not read.
+void requireNiftiShape(const Array& array);
+
 /// Without a geometry, voxels are 1 apart. bool is stored as u8, and 16-bit floats as f32.
 void writeNifti(const PendingFile& file, const Volume& volume, bool gzipped);
 

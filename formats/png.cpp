@@ -58,14 +58,11 @@ void writeBytes(png_structp png, png_bytep source, std::size_t count) {
       ->write(std::as_bytes(std::span(source, count)));
 }
 
+std::int64_t channelsOf(const Array& image) { return image.rank() == 3 ? image.sizes[2] : 1; }
+
 Array samplesOf(const Array& image) {
   if (image.type == Type::U8 || image.type == Type::U16) return image;
   if (image.type == Type::Bool) return mapped(image, Type::U8, [](Real on) { return 255 * on; });
-  if (isComplex(image.type)) {
-    fail(
-        "PNG holds no complex numbers\nnote: return their abs() or angle(), or draw it with "
-        "--plot");
-  }
   const Range range = rangeOf(image);
   if (!range.allWhole || range.least < 0 || range.most > 65535) {
     fail(fmt::format(
@@ -108,23 +105,30 @@ Array decodePng(const Contents& contents) {
   return image;
 }
 
-void writePng(const PendingFile& file, const Array& array) {
+Array shapedForPng(const Array& array) {
+  if (isComplex(array.type)) {
+    fail(
+        "PNG holds no complex numbers\nnote: return their abs() or angle(), or draw it with "
+        "--plot");
+  }
   Array image = withoutLeadingOnes(array, 3);
   if (image.rank() == 3 && image.sizes[2] > 4) image = withoutLeadingOnes(image, 2);
-  const std::int64_t channels = image.rank() == 3 ? image.sizes[2] : 1;
-  if (image.rank() < 2 || image.rank() > 3 || channels > 4 || image.count() == 0 ||
+  if (image.rank() < 2 || image.rank() > 3 || channelsOf(image) > 4 || image.count() == 0 ||
       std::max(image.sizes[0], image.sizes[1]) > PNG_UINT_31_MAX) {
     fail(fmt::format("PNG holds [H, W], or [H, W, C] with 1 to 4 channels, but this is {}",
                      array.description()));
   }
-  image = inOrder(samplesOf(image), Order::RowMajor);
+  return image;
+}
 
+void writePng(const PendingFile& file, const Array& array) {
+  const Array image = inOrder(samplesOf(shapedForPng(array)), Order::RowMajor);
   constexpr int kColours[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
                               PNG_COLOR_TYPE_RGB_ALPHA};
   const Codec codec(Codec::Direction::Write);
   png_set_write_fn(codec.png, const_cast<PendingFile*>(&file), writeBytes, [](png_structp) {});
   png_set_IHDR(codec.png, codec.info, image.sizes[1], image.sizes[0], 8 * bytesOf(image.type),
-               kColours[channels - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
+               kColours[channelsOf(image) - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
                PNG_FILTER_TYPE_DEFAULT);
   png_write_info(codec.png, codec.info);
   png_set_swap(codec.png);

@@ -185,3 +185,17 @@ class TestPlot:
     @pytest.mark.parametrize("array", [np.zeros((3, 3)), [np.nan] * 3, np.ones((2, 9000), bool)])
     def test_odd_grids_get_a_picture_of_a_fair_size(self, draw, array):
         assert all(100 < side < 2000 for side in draw(array).size)
+
+
+@pytest.mark.parametrize(
+    ("result", "output", "message"),
+    [
+        ("x", "a.png", "PNG holds [H, W]"),
+        ("1j * outer(x, x)", "a.png", "PNG holds no complex numbers"),
+        ("x[0]", "a.nii.gz", "NIfTI holds 1 to 7 axes"),
+    ],
+)
+def test_a_shape_that_the_format_lacks_is_refused_before_the_run(cli, result, output, message):
+    program = f"def f(x):\n    assert x[0] > 9, 'it ran'\n    return {result}"
+    done = cli("run", "f.expr", "x=[1.0,2]", "-o", output, program=program, status=1)
+    assert f"{output}: error: {message}" in done.stderr
