@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from ._arrays import TYPE_NAMES
 from ._function import Function
 from ._source import Node, Source, free_references, parameters, source_of, span
 
@@ -20,7 +21,7 @@ MAX_CAPTURED_ELEMENTS = 1024
 """A captured array becomes text, and every call compares its contents."""
 
 _NUMPY, _MATH = "_gridfuse_numpy", "_gridfuse_math"
-_ANNOTATION = re.compile(r"""["']?(?:int|float|bool|complex|(?:bool|b?[iufc]\d+)\[(.*)\])["']?""")
+_ANNOTATION = re.compile(r"""["']?(?:int|float|bool|complex|(?:bool|[a-z]+\d+)\[(.*)\])["']?""")
 _ABSENT = object()
 
 
@@ -160,10 +161,12 @@ class _Writer:
         values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         if values:
             self._attribute(function, "__defaults__")
+            self._attribute(function, "__kwdefaults__")
         for default, value in zip(defaults, values, strict=True):
             text = self._expression_at(helper.source, default, value)
             if text != ast.unparse(default):
                 helper.edits.append((*span(default), text))
+        self.library_names |= sizes  # a helper's global of that name would fix the size
         return sizes
 
     def _rewrite_reference(
@@ -220,7 +223,7 @@ class _Writer:
         numpy = sys.modules.get("numpy")
         if numpy and type(value) is numpy.ndarray:
             return self._array(value)
-        if numpy and isinstance(value, numpy.number | numpy.bool_):
+        if numpy and isinstance(value, numpy.generic) and value.dtype.name in TYPE_NAMES.values():
             return f"{_NUMPY}.{value.dtype.name}({self._expression(value.item())})"
         if numpy and isinstance(value, numpy.dtype):
             return f"{_NUMPY}.{value.name}"
@@ -246,6 +249,8 @@ class _Writer:
         if name := _library_name(value):
             self.library_names.add(name)
             return name
+        if callable(value) and _module_of(value).startswith("numpy."):
+            raise _InexpressibleError(f"{_module_of(value)} is not in the language")
         if isinstance(value, FunctionType):
             return self._helper(value)
         if isinstance(jitted := getattr(value, "_python_function", None), FunctionType):
@@ -258,7 +263,7 @@ class _Writer:
         )
 
     def _array(self, array: Any) -> str:
-        if array.size > MAX_CAPTURED_ELEMENTS or array.dtype.kind not in "biufc":
+        if array.size > MAX_CAPTURED_ELEMENTS or array.dtype.name not in TYPE_NAMES.values():
             raise _InexpressibleError(
                 f"only arrays of up to {MAX_CAPTURED_ELEMENTS} numbers can be constants. "
                 "Pass it as an argument"
@@ -295,7 +300,7 @@ def _library_name(value: object) -> str | None:
     name = getattr(value, "__name__", None)
     if not callable(value) or not isinstance(name, str):
         return None
-    module = getattr(value, "__module__", None) or ""
+    module = _module_of(value)
     if module == "builtins" and isinstance(value, type | BuiltinFunctionType):
         return name
     if value is getattr(sys.modules.get("scipy.special"), "erf", None):
@@ -304,9 +309,15 @@ def _library_name(value: object) -> str | None:
         return f"{_MATH}.{name}"
     if module.startswith(("numpy.linalg", "numpy.fft", "numpy.random")):
         return f"{_NUMPY}.{module.split('.')[1]}.{name}"
-    if module.partition(".")[0] == "numpy" or getattr(sys.modules.get("numpy"), name, 0) is value:
+    # By identity, since `numpy.polynomial`, `numpy.ma` and others give these names new meanings.
+    homes = ("numpy", "numpy.lib.stride_tricks", "ml_dtypes")
+    if any(getattr(sys.modules.get(home), name, None) is value for home in homes):
         return f"{_NUMPY}.{name}"
     return None
+
+
+def _module_of(value: object) -> str:
+    return getattr(value, "__module__", None) or ""
 
 
 def _render(helper: _Helper) -> tuple[list[str], int]:

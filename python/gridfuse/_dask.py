@@ -19,7 +19,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
 from . import _numpy
-from ._arrays import TYPE_NAMES, View, is_array, leaves, short_type_name
+from ._arrays import TYPE_NAMES, View, arrays_in, is_array, leaves, short_type_name
 from ._call import Call
 from ._errors import CallError
 from ._function import Function
@@ -46,7 +46,9 @@ class Dask(Library):
     def outline(self, call: Call) -> Call:
         return call.with_arrays([a if is_numpy(a) else _outline(a) for a in call.arrays()])
 
-    def detached(self, call: Call) -> Call:
+    def detached(self, call: Call, runs: bool) -> Call:
+        if runs:
+            raise CallError("bench cannot time Dask arrays: pass one chunk, as a NumPy array")
         return self.outline(call)
 
     def run(self, call: Call) -> Any:
@@ -126,7 +128,12 @@ class _GraphWriter:
             items = [result(item) for item in tree.get("list", tree.get("tuple"))]
             return items if "list" in tree else tuple(items)
 
-        return result(self._plan["results"])
+        results = result(self._plan["results"])
+        if checks and not arrays_in(results):
+            raise CallError(
+                f"{self._prefix} returns no array, so no `compute` would run its checks: return one"
+            )
+        return results
 
     def _finish(self, array: _Chunked, graph: Any, layer: str, checks: list[Any]) -> Any:
         """Dask wants a layer of an array's name. Its chunks wait for the program's assertions."""
@@ -206,11 +213,11 @@ class _GraphWriter:
             if len(chosen) < len(axes):
                 return List(*(blocks((*chosen, each)) for each in axes[len(chosen)]))
             chunk = TaskRef((array.name, *(index for index, _, _ in chosen)))
-            if all(
-                stop - start == n[index] for (index, start, stop), n in zip(chosen, array.chunks)
-            ):
-                return chunk
-            cut = functools.partial(_cut, tuple(slice(start, stop) for _, start, stop in chosen))
+            shape = tuple(lengths[index] for (index, _, _), lengths in zip(chosen, array.chunks))
+            sides = tuple(slice(start, stop) for _, start, stop in chosen)
+            if shape == tuple(side.stop - side.start for side in sides):
+                return Task(None, functools.partial(_as_declared, shape, array.dtype), chunk)
+            cut = functools.partial(_cut, shape, array.dtype, sides)
             return self._add((name, len(self._tasks)), cut, chunk)
 
         return blocks(())
@@ -245,9 +252,20 @@ def _joined(blocks: Any) -> Any:
     return only[0] if len(only) == 1 else numpy.block(blocks)
 
 
-def _cut(sides: tuple[slice, ...], chunk: Any) -> Any:
+def _as_declared(shape: tuple[int, ...], dtype: Any, chunk: Any) -> Any:
+    """Dask takes an array's word for its chunks, and the plan was made from that."""
+    array = _numpy.plain(numpy.asanyarray(chunk))
+    if array.shape != shape or not numpy.can_cast(array.dtype, dtype, "equiv"):
+        raise CallError(
+            f"a chunk is {array.dtype}{list(array.shape)}, but its Dask array declares "
+            f"{numpy.dtype(dtype)}{list(shape)}: give map_blocks the right dtype and chunks"
+        )
+    return array
+
+
+def _cut(shape: tuple[int, ...], dtype: Any, sides: tuple[slice, ...], chunk: Any) -> Any:
     """A copy, so that the chunk can be freed."""
-    return chunk[sides].copy()
+    return _as_declared(shape, dtype, chunk)[sides].copy()
 
 
 def _combined(combine: Any, *parts: Any) -> Any:

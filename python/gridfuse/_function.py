@@ -86,7 +86,7 @@ class Function(_native.Callable):
         formats = ("text", "json", "trace")
         if format not in formats:
             raise _errors.CallError(f"the format must be text, json or trace, not {format!r}")
-        reports = _general.described(self._bind(args, kwargs)).invoke("bench")
+        reports = _general.described(self._bind(args, kwargs), runs=True).invoke("bench")
         return str(reports[formats.index(format)])
 
     def __repr__(self) -> str:

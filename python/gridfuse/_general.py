@@ -7,7 +7,7 @@ from typing import Any
 
 from ._arrays import arrays_in, is_array, map_leaves, replace_arrays, short_type_name
 from ._call import Call
-from ._libraries import Library, is_numpy, library_for
+from ._libraries import Library, is_instance, is_numpy, library_for
 
 
 def run(call: Call) -> Any:
@@ -26,10 +26,10 @@ def run(call: Call) -> Any:
     return map_leaves(lambda result: out.get(id(result), result), results) if out else results
 
 
-def described(call: Call) -> Call:
+def described(call: Call, runs: bool = False) -> Call:
     """The call as `explain` and `bench` need it: plain, and outside autograd."""
     _, converted, library = _convert(call)
-    return library.detached(converted)
+    return library.detached(converted, runs)
 
 
 def _convert(call: Call) -> tuple[Call, Call, Library]:
@@ -54,7 +54,7 @@ def _convert(call: Call) -> tuple[Call, Call, Library]:
 
 
 def _plain_leaf(leaf: Any) -> object:
-    """Turns subclasses of Python's numbers and strings, and NumPy's types, into plain values."""
+    """Turns subclasses of Python's numbers and strings, and element types, into plain values."""
     if not is_array(leaf):
         return leaf
     if isinstance(leaf, str):
@@ -66,6 +66,9 @@ def _plain_leaf(leaf: Any) -> object:
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(leaf, (numpy.dtype, type)):
         name = numpy.dtype(leaf).name
-        short_type_name(name)
-        return name
-    return leaf
+    elif is_instance(leaf, "torch", "dtype"):
+        name = str(leaf).removeprefix("torch.")
+    else:
+        return leaf
+    short_type_name(name)
+    return name

@@ -64,9 +64,18 @@ class _JitFunction(Function):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         name = self._python_function.__qualname__
-        if getattr(sys.modules.get(self.__module__), name, None) is self:
+        module = self.__module__
+        if module != "__main__" and getattr(sys.modules.get(module), name, None) is self:
             return name  # as pickle does for a function
-        return _make, (self._python_function, self._device)
+        # Another process can import neither a script's functions nor local ones.
+        return self._up_to_date().__reduce__()
+
+    def __copy__(self) -> Function:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Function:
+        """As for a Python function. A pickled copy would stop following the globals."""
+        return self
 
 
 _FastJitFunction = _native.with_fast_calls(_JitFunction)

@@ -35,7 +35,8 @@ class Library:
         """A call on plain arrays as `Call.shapes` can take it."""
         return call
 
-    def detached(self, call: Call) -> Call:
+    def detached(self, call: Call, runs: bool) -> Call:
+        """The call for `explain`, or for `bench`, which `runs` it."""
         return call
 
     def run(self, call: Call) -> Any:
@@ -179,19 +180,19 @@ class _CuPy(_DLPack):
         """CuPy reuses memory in the order of its stream."""
 
 
-def _is_instance(value: object, module: str, name: str) -> bool:
+def is_instance(value: object, module: str, name: str) -> bool:
     imported = sys.modules.get(module)
     return imported is not None and isinstance(value, getattr(imported, name))
 
 
 def is_numpy(value: object) -> bool:
-    return _is_instance(value, "numpy", "ndarray") or _is_instance(value, "numpy", "generic")
+    return is_instance(value, "numpy", "ndarray") or is_instance(value, "numpy", "generic")
 
 
 def _library_name(array: object) -> str:
     kinds = {"torch": "Tensor", "jax": "Array", "cupy": "ndarray", "dask.array": "Array"}
     for module, name in kinds.items():
-        if _is_instance(array, module, name):
+        if is_instance(array, module, name):
             return module
     if hasattr(array, "__dlpack__") and hasattr(array, "__array_namespace__"):
         return type(array).__module__.partition(".")[0]

@@ -30,7 +30,7 @@ class Torch(Library):
     def outline(self, call: Call) -> Call:
         return outline(call)
 
-    def detached(self, call: Call) -> Call:
+    def detached(self, call: Call, runs: bool) -> Call:
         return call.with_arrays([a.detach() if _is_tensor(a) else a for a in call.arrays()])
 
     def run(self, call: Call) -> Any:
@@ -90,6 +90,14 @@ def _needs_gradient(array: Any) -> bool:
     return _is_tensor(array) and bool(array.requires_grad)
 
 
+def _tensor_copy(array: Any) -> Any:
+    """Nothing would notice a NumPy array changing before the backward pass."""
+    copy = array[...].copy()
+    if copy.dtype.name == "bfloat16":
+        return torch.from_numpy(copy.view("int16")).view(torch.bfloat16)
+    return torch.from_numpy(copy)
+
+
 def _run(call: Call) -> Any:
     arrays = call.arrays()
     out = [] if call.out is None else arrays_in(call.out)
@@ -97,8 +105,7 @@ def _run(call: Call) -> Any:
         return _execute(call, arrays)
     if out:
         raise CallError("out= cannot be used with tensors that require a gradient")
-    # NumPy's arrays are copied, since nothing would notice one changing before the backward pass.
-    tensors = [a if _is_tensor(a) else torch.from_numpy(a[...].copy()) for a in arrays]
+    tensors = [a if _is_tensor(a) else _tensor_copy(a) for a in arrays]
     nest: list[Any] = []
     results = _Differentiable.apply((call, nest), *tensors)
     return replace_arrays(nest[0], results)

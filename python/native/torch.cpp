@@ -37,10 +37,12 @@ Torch::Torch() {
   emptyOnHost_ = guards.attribute("_empty_strided_cpu");
   emptyOnCurrentGpu_ = guards.attribute("_empty_strided_cuda");
 
-  constexpr std::array<const char*, kTypeCount> kNames = {
-      "bool",   "int8",    "int16",    "int32",   "int64",   "uint8",     "uint16",    "uint32",
-      "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"};
-  for (int type = 0; type < kTypeCount; ++type) types_[type] = torch.attribute(kNames[type]);
+  const Object names = importModule("gridfuse._arrays").attribute("TYPE_NAMES");
+  for (int type = 0; type < kTypeCount; ++type) {
+    const Object name(
+        PyMapping_GetItemString(names.get(), gridfuse_type_name(static_cast<gridfuse_type>(type))));
+    types_[type] = Object(PyObject_GetAttr(torch.get(), name.get()));
+  }
 }
 
 std::optional<gridfuse_value> Torch::view(PyObject* tensor, Memory memory) const {

@@ -82,6 +82,9 @@ def positive(x):
     assert x.min() > 0, "not positive"
     return x + 1
 
+def only_checks(x):
+    assert x.min() > 0
+
 def coded(x, table):
     return table[x]
 
@@ -211,6 +214,21 @@ def test_errors_in_the_data_come_from_compute():
         OTHERS.coded(da.from_array(x, 4), np.ones(5)).compute()
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (np.float32, r"a chunk is float32\[40, 40\], but its Dask array declares float64"),
+        (lambda chunk: chunk[1:], r"is float64\[39, 40\], but .* float64\[40, 40\]"),
+        (np.ma.masked_invalid, "would lose its mask"),
+    ],
+)
+def test_chunks_that_are_not_as_declared(change, message):
+    x = da.ones((80, 40), chunks=40).map_blocks(change, meta=np.empty((0, 0)))
+    for result in OTHERS.smooth(x, 1), OTHERS.double(x)[0]:
+        with pytest.raises(gridfuse.CallError, match=message):
+            result.compute()
+
+
 def test_wrong_arguments_are_refused_at_the_call():
     x = da.ones((8, 8), chunks=4)
     for call, message in [
@@ -219,6 +237,8 @@ def test_wrong_arguments_are_refused_at_the_call():
         (lambda: OTHERS.double(da.ma.masked_equal(x, 1)), "not MaskedArray"),
         (lambda: OTHERS.double(x.astype("M8[s]")), "not supported"),
         (lambda: OTHERS.row_sums(x, out=np.ones((8, 8))), "takes no out"),
+        (lambda: OTHERS.double.bench(x), "pass one chunk"),
+        (lambda: OTHERS.only_checks(x), "returns no array"),
     ]:
         with pytest.raises(gridfuse.CallError, match=message):
             call()

@@ -1,14 +1,17 @@
 """`@gridfuse.jit`: what it captures, when it recompiles, and where its errors point."""
 
+import copy
 import importlib.util
 import linecache
 import math
 import os
 import pickle
 import re
+import sys
 import types
 
 import gridfuse
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy import sin as sine
@@ -258,3 +261,45 @@ def test_a_file_edited_after_its_import(tmp_path):
     agrees(early, X)
     with pytest.raises(gridfuse.CompileError, match="has changed"):
         gridfuse.jit(module.f)
+
+
+@pytest.mark.parametrize("function", [np.polynomial.polynomial.polyval, np.emath.power, np.ma.dot])
+def test_a_function_that_only_shares_a_name_with_numpys(function):
+    with pytest.raises(gridfuse.CompileError, match=r"numpy\.\w+.* is not in the language"):
+        gridfuse.jit(lambda x: function(x, x))(X)
+
+
+def test_captured_bfloat16():
+    weights = X.astype(ml_dtypes.bfloat16)
+    first, kind = weights[1], ml_dtypes.bfloat16
+    agrees(gridfuse.jit(lambda x: x * weights + x.astype(kind) * first), X)
+
+
+def test_new_keyword_defaults():
+    @gridfuse.jit
+    def f(x, *, by=1):
+        return x * by
+
+    agrees(f, X)
+    f.__wrapped__.__kwdefaults__ = {"by": 2}
+    agrees(f, X)
+
+
+def test_a_size_is_not_a_helpers_global():
+    @gridfuse.jit
+    def f(x: "float64[RATE]"):  # noqa: F821
+        return scaled(x) + RATE
+
+    assert_allclose(f(X), scaled(X) + len(X))
+
+
+def test_a_function_that_cannot_be_imported_pickles_with_its_text(monkeypatch):
+    rate = 2
+    f = gridfuse.jit(lambda x: rate * x)
+    f.__module__, f.__wrapped__.__qualname__ = "__main__", "from_a_script"
+    monkeypatch.setattr(sys.modules["__main__"], "from_a_script", f, raising=False)
+    pickled = pickle.dumps(f)
+    monkeypatch.undo()
+    rate = 3
+    assert_array_equal(pickle.loads(pickled)(X), 2 * X)
+    assert copy.copy(f) is copy.deepcopy(f) is f

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import gridfuse
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -265,3 +266,16 @@ def test_a_call_with_scratch_is_captured_in_a_cuda_graph(program):
     x.uniform_()
     graph.replay()
     assert_close(result, (x / x.sum()).flip(0))
+
+
+def test_a_type_as_an_argument():
+    convert = gridfuse.compile("def convert(x, kind): return x.astype(kind)").convert
+    assert convert(torch.ones(2), torch.bfloat16).dtype == torch.bfloat16
+    with pytest.raises(gridfuse.CallError, match="float8_e5m2 are not supported"):
+        convert(torch.ones(2), torch.float8_e5m2)
+
+
+def test_numpys_bfloat16_beside_a_gradient():
+    x, weights = torch.ones(2, requires_grad=True), np.array([2, 3], ml_dtypes.bfloat16)
+    gridfuse.compile("def f(x, weights): return x @ weights").f(x, weights).backward()
+    assert x.grad.tolist() == [2, 3]
