@@ -284,6 +284,14 @@ void addGridBuiltins(Builtins& builtins) {
   builtins.add("_is_constant", "x", [](Evaluator& e, Given x) {
     return boolean(x[0].number() && e.context.simplify(x[0].number()).op() == Op::Const);
   });
+  // For a faster way that nearly all sizes allow. A version for any strides takes any size too.
+  builtins.add("_may_assume", "condition", [](Evaluator& e, Given x) {
+    const Expr holds = truthOf(e.context, x[0]);
+    const auto isGeneral = [](const Argument& argument) { return argument.layout.general; };
+    return boolean(std::ranges::any_of(e.context.graph.arguments, isGeneral)
+                       ? e.context.proves(holds)
+                       : e.context.always(holds));
+  });
   builtins.add("_is_for_gpu", "",
                [](Evaluator& e, Given /*x*/) { return boolean(e.device() == DeviceKind::Cuda); });
   builtins.add("_namespace", "prefix self=", [](Evaluator& e, Given x) {

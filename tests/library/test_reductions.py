@@ -1,5 +1,8 @@
 """Reductions against NumPy, and softmax and logsumexp against PyTorch."""
 
+import itertools
+
+import gridfuse
 import numpy as np
 import pytest
 from tables import cases, check_gradients, check_refusal, check_values, normal, refusals
@@ -115,6 +118,31 @@ def test_types(device, dtype):
     names = "sum prod mean var min argmax any nansum nanmean linalg.norm"
     table = "\n".join(f"{name}(a, axis=0)" for name in names.split())
     check_values(device, table, {"a": abs(4 * normal(4, 3)).astype(dtype)})
+
+
+def extremes_of(dtype):
+    if dtype.kind == "f":
+        tiny = np.finfo(dtype).smallest_subnormal
+        return [0.0, -0.0, tiny, -tiny, 1, -1, np.inf, -np.inf, np.nan, -np.nan]
+    return [0, 1] if dtype.kind == "b" else [0, 1, np.iinfo(dtype).min, np.iinfo(dtype).max]
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", "u4", "i4", "f2", "f4", "f8"])
+def test_the_first_of_equal_extremes_wins(device, dtype):
+    triples = np.array(list(itertools.product(extremes_of(np.dtype(dtype)), repeat=3)), dtype)
+    check_values(device, "argmax(a, axis=1)\nargmin(a, axis=1)", {"a": triples})
+
+
+def test_a_changing_length_has_an_extreme(device):
+    text = "def f(v):\n    total = 0\n    for k in range(len(v)):\n"
+    text += "        total += argmax(v[: k + 1])\n    return total"
+    assert gridfuse.compile(text, device=device).f(np.float32([1, 3, 2, 4])) == 0 + 1 + 1 + 3
+
+
+@pytest.mark.parametrize("place", [0, 300, 39_999])
+def test_one_element_anywhere_decides(device, place):
+    table = "any(m), all(~m), any(m.reshape(4, -1), axis=1), any(m[1:]), all(m), any(m & ~m)"
+    check_values(device, table, {"m": np.arange(40_000) == place})
 
 
 @refusals("""
