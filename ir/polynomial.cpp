@@ -10,6 +10,7 @@ using Term = Polynomial::Term;
 // Beyond these an operand stays one atom, so that arithmetic on integer data cannot blow up.
 constexpr std::size_t kMaxTerms = 32;
 constexpr std::size_t kMaxFactors = 12;
+constexpr std::size_t kUsualTerms = 8;
 
 // Coefficients wrap as i64 does, which keeps the normal form exact for any data.
 std::int64_t wrappingSum(std::int64_t a, std::int64_t b) {
@@ -32,6 +33,7 @@ bool termBefore(const Term& a, const Term& b) {
 Polynomial collect(std::vector<Term> terms) {
   std::ranges::sort(terms, termBefore);
   Polynomial sum;
+  sum.terms.reserve(terms.size());
   for (Term& term : terms) {
     if (!sum.terms.empty() && sum.terms.back().factors == term.factors) {
       sum.terms.back().coefficient = wrappingSum(sum.terms.back().coefficient, term.coefficient);
@@ -98,6 +100,7 @@ Expr normalDivision(Op op, Expr a, Expr b) {
 
 Polynomial Polynomial::of(Expr expr) {
   std::vector<Term> terms;
+  terms.reserve(kUsualTerms);
   Expr rest = expr;
   for (; rest.op() == Op::Add; rest = rest.operand(0)) {
     if (terms.size() == kMaxTerms) return {{{{expr}, 1}}};

@@ -1,15 +1,31 @@
 // Walking and rewriting expressions.
 
 #include <algorithm>
+#include <array>
+#include <memory_resource>
 
 #include "ir/expr.hpp"
 
 namespace gridfuse {
+namespace {
+
+/// The nodes that a search has met. Most searches are short enough to allocate nothing.
+class Seen {
+ public:
+  bool insert(Expr expr) { return nodes_.insert(expr).second; }
+
+ private:
+  std::array<std::byte, 1024> first_;
+  std::pmr::monotonic_buffer_resource memory_{first_.data(), first_.size()};
+  std::pmr::unordered_set<Expr> nodes_{&memory_};
+};
+
+}  // namespace
 
 void visit(std::span<const Expr> roots, const std::function<void(Expr)>& visitor, unsigned only) {
-  ExprSet seen;
+  Seen seen;
   const auto walk = [&](const auto& self, Expr expr) -> void {
-    if ((only != 0 && !expr->has(only)) || !seen.insert(expr).second) return;
+    if ((only != 0 && !expr->has(only)) || !seen.insert(expr)) return;
     for (const Expr operand : expr->operands) self(self, operand);
     visitor(expr);
   };
@@ -17,11 +33,11 @@ void visit(std::span<const Expr> roots, const std::function<void(Expr)>& visitor
 }
 
 bool uses(Expr expr, Expr part) {
-  ExprSet seen;
+  Seen seen;
   const auto search = [&](const auto& self, Expr within) -> bool {
     if (within == part) return true;
     if (within->id < part->id || within->newest < part->newest || within->operands.empty() ||
-        !seen.insert(within).second) {
+        !seen.insert(within)) {
       return false;
     }
     for (const Expr operand : within->operands) {
