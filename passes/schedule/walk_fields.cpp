@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "passes/borders.hpp"
+#include "passes/box.hpp"
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
 
@@ -16,22 +17,12 @@ constexpr double kMaxChannels = 32;
 
 /// The nest with a copy of its sinks for each point of its small axes.
 std::optional<Nest> writtenOut(const Nest& nest) {
-  Nest result{.lines = nest.lines};
-  Exprs large;
-  std::vector<int> counts;
-  for (const Expr extent : nest.extents) {
-    counts.push_back(isSmall(extent) ? static_cast<int>(*extent.asInt()) : 1);
-    large.push_back(isSmall(extent) ? Expr() : axis(result.rank()));
-    if (!isSmall(extent)) result.extents.push_back(extent);
-  }
+  const Box box(nest.extents, 0, isSmall);
+  Nest result{.extents = box.remaining(), .lines = nest.lines};
   if (!nest.phases.empty() ||
       nominalPoints(nest.extents) > kMaxChannels * nominalPoints(result.extents))
     return std::nullopt;
-  for (const std::vector<int>& point : pointsOf(counts)) {
-    Exprs indexes = large;
-    for (std::size_t k = 0; k < point.size(); ++k) {
-      if (!indexes[k]) indexes[k] = point[k];
-    }
+  for (const Exprs& indexes : box.points()) {
     std::vector<Sink> sinks = nest.sinks;
     Rewriter at = axisRewriter(indexes);
     rewrite(sinks, [&](Expr expr) { return at(expr); });

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "passes/indexing.hpp"
+
+namespace gridfuse::passes {
+
+/// A box of points. Some of its axes are written out, and the others are axes of a nest.
+class Box {
+ public:
+  /// `isWrittenOut` is asked about each constant extent, innermost first. The axes that remain are
+  /// numbered from `first`.
+  Box(const Exprs& extents, int first, const std::function<bool(std::int64_t)>& isWrittenOut)
+      : counts_(extents.size(), 1), axes_(extents.size()) {
+    for (std::size_t k = extents.size(); k-- > 0;) {
+      const std::optional<std::int64_t> extent = extents[k].asInt();
+      if (extent && isWrittenOut(*extent)) counts_[k] = static_cast<int>(*extent);
+    }
+    for (std::size_t k = 0; k < extents.size(); ++k) {
+      if (extents[k] == counts_[k]) continue;
+      axes_[k] = axis(first + static_cast<int>(remaining_.size()));
+      remaining_.push_back(extents[k]);
+    }
+  }
+
+  [[nodiscard]] const Exprs& remaining() const { return remaining_; }
+
+  /// The box's indexes at each point that is written out.
+  [[nodiscard]] std::vector<Exprs> points() const {
+    std::vector<Exprs> all;
+    for (const std::vector<int>& point : pointsOf(counts_)) {
+      Exprs& indexes = all.emplace_back(axes_);
+      for (std::size_t k = 0; k < point.size(); ++k) {
+        if (!indexes[k]) indexes[k] = point[k];
+      }
+    }
+    return all;
+  }
+
+ private:
+  std::vector<int> counts_;
+  Exprs axes_, remaining_;
+};
+
+}  // namespace gridfuse::passes
