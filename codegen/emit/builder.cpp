@@ -1,5 +1,6 @@
 #include "codegen/emit/builder.hpp"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/MDBuilder.h>
 
 #include <algorithm>
@@ -67,6 +68,21 @@ Value Builder::shuffle(Value a, Value b, int count, llvm::function_ref<int(int)>
   llvm::SmallVector<int, 64> sources(count);
   for (int i = 0; i < count; ++i) sources[i] = source(i);
   return CreateShuffleVector(a, b, sources);
+}
+
+Value Builder::inRegisters(const Values& operands,
+                           llvm::function_ref<Value(const Values&)> function) {
+  const int lanes = lanesOf(operands[0]);
+  const int width =
+      8 * machine_.vectorBytes / static_cast<int>(operands[0]->getType()->getScalarSizeInBits());
+  if (lanes == width) return function(operands);
+  Values results;
+  for (int first = 0; first < lanes; first += width) {
+    Values parts = operands;
+    for (Value& part : parts) part = shuffle(part, part, width, [&](int i) { return first + i; });
+    results.push_back(function(parts));
+  }
+  return llvm::concatenateVectors(*this, results);
 }
 
 Value Builder::laneBits(Value mask) { return CreateBitCast(mask, getIntNTy(lanesOf(mask))); }

@@ -50,6 +50,8 @@ class Builder : public llvm::IRBuilder<> {
   void unify(Values& values);
   /// Element `source(i)` of `a` followed by `b`, for each `i` below `count`.
   Value shuffle(Value a, Value b, int count, llvm::function_ref<int(int)> source);
+  /// Applies what takes one CPU register of each operand to operands that may fill several.
+  Value inRegisters(const Values& operands, llvm::function_ref<Value(const Values&)> function);
   /// An integer with a bit for each lane.
   Value laneBits(Value mask);
   Value any(Value mask) { return CreateIsNotNull(laneBits(mask)); }

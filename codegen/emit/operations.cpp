@@ -12,17 +12,29 @@ namespace Match = llvm::PatternMatch;
 
 /// Rounds towards zero. `divisor` is not 0, and not -1 if it is signed.
 Value truncatedQuotient(Builder& builder, Type type, Value dividend, Value divisor) {
-  const bool isVector = Builder::lanesOf(dividend) > 1;
-  if (!isVector || bytesOf(type) == 8 || llvm::isa<llvm::Constant>(divisor)) {
+  const auto inIntegers = [&] {
     return isSigned(type) ? builder.CreateSDiv(dividend, divisor)
                           : builder.CreateUDiv(dividend, divisor);
+  };
+  // x86 divides no integer vectors. A float that holds both sides gives the right whole part.
+  const auto inFloats = [&](Type wide) {
+    Value quotient = builder.CreateFDiv(emitCast(builder, wide, type, dividend),
+                                        emitCast(builder, wide, type, divisor));
+    return isSigned(type) ? builder.CreateFPToSI(quotient, dividend->getType())
+                          : builder.CreateFPToUI(quotient, dividend->getType());
+  };
+  if (Builder::lanesOf(dividend) == 1) return inIntegers();
+  if (bytesOf(type) < 8) {
+    if (llvm::isa<llvm::Constant>(divisor)) return inIntegers();
+    return inFloats(bytesOf(type) == 4 ? Type::F64 : Type::F32);
   }
-  // x86 divides no integer vectors. A wider float's quotient has the right whole part.
-  const Type wide = bytesOf(type) == 4 ? Type::F64 : Type::F32;
-  Value quotient = builder.CreateFDiv(emitCast(builder, wide, type, dividend),
-                                      emitCast(builder, wide, type, divisor));
-  return isSigned(type) ? builder.CreateFPToSI(quotient, dividend->getType())
-                        : builder.CreateFPToUI(quotient, dividend->getType());
+  // Only AVX-512 converts vectors of 64-bit integers.
+  if (builder.machine().vectorBytes < 64) return inIntegers();
+  Value size = isSigned(type)
+                   ? builder.CreateBinaryIntrinsic(Intrinsic::abs, dividend, builder.getFalse())
+                   : dividend;
+  Value isHuge = builder.CreateICmpUGT(size, Builder::integer(size, std::int64_t{1} << 52));
+  return builder.patchLanes(isHuge, inIntegers, inFloats(Type::F64));
 }
 
 /// FloorDiv or Mod by a positive constant, which LLVM turns into a multiplication.
@@ -33,13 +45,17 @@ Value divideByConstant(Builder& builder, Op op, Type type, Value a, const llvm::
     return isSigned(type) ? builder.CreateAShr(a, divisor.logBase2())
                           : builder.CreateLShr(a, divisor.logBase2());
   }
+  const auto unsignedQuotient = [&](Value size) {
+    return bytesOf(type) == 8 ? truncatedQuotient(builder, Type::U64, size, b)
+                              : builder.CreateUDiv(size, b);
+  };
   Value quotient = nullptr;
   if (isSigned(type)) {
     // For a negative a, floor(a / b) is ~(~a / b).
     Value sign = builder.CreateAShr(a, divisor.getBitWidth() - 1);
-    quotient = builder.CreateXor(builder.CreateUDiv(builder.CreateXor(a, sign), b), sign);
+    quotient = builder.CreateXor(unsignedQuotient(builder.CreateXor(a, sign)), sign);
   } else {
-    quotient = builder.CreateUDiv(a, b);
+    quotient = unsignedQuotient(a);
   }
   return op == Op::Mod ? builder.CreateSub(a, builder.CreateMul(quotient, b)) : quotient;
 }

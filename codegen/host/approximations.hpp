@@ -117,11 +117,15 @@ class Approximations {
     return multiply(multiply(x, powerOfTwo(half)), powerOfTwo(builder_.CreateSub(n.bits, half)));
   }
 
-  /// Calls an intrinsic with no lane masked.
-  Value avx512(llvm::Intrinsic::ID intrinsic, Values arguments) {
-    Value everyLane = builder_.getInt(llvm::APInt::getAllOnes(Builder::lanesOf(like_)));
-    arguments.append({real(0), everyLane, builder_.getInt32(kCurrentRounding)});
-    return builder_.CreateIntrinsic(intrinsic, arguments);
+  /// Calls an intrinsic with no lane masked. Some take an `immediate` after their vectors.
+  Value avx512(llvm::Intrinsic::ID intrinsic, const Values& vectors, Value immediate = nullptr) {
+    return builder_.inRegisters(vectors, [&](Values arguments) {
+      if (immediate != nullptr) arguments.push_back(immediate);
+      Value everyLane = builder_.getInt(llvm::APInt::getAllOnes(Builder::lanesOf(arguments[0])));
+      arguments.append(
+          {Builder::real(arguments[0], 0), everyLane, builder_.getInt32(kCurrentRounding)});
+      return builder_.CreateIntrinsic(intrinsic, arguments);
+    });
   }
 
  protected:

@@ -107,6 +107,10 @@ class HostTarget final : public Target {
  private:
   /// Combines the lower half with the upper, until one element is left.
   Value foldHalves(Op op, Type type, Value vector) {
+    if (type == Type::Bool) {
+      return op == Op::Max ? builder_.any(vector)
+                           : builder_.CreateNot(builder_.any(builder_.CreateNot(vector)));
+    }
     for (int half = Builder::lanesOf(vector) / 2; half > 1; half /= 2) {
       Value low = builder_.shuffle(vector, vector, half, [](int i) { return i; });
       Value high = builder_.shuffle(vector, vector, half, [&](int i) { return half + i; });

@@ -155,8 +155,10 @@ class InlineMaths : public Approximations {
       const auto half = [&](std::size_t first) {
         return llvm::ConstantDataVector::get(builder_.getContext(), coefficients.slice(first, 8));
       };
-      Value coefficient = builder_.CreateIntrinsic(Intrinsic::x86_avx512_vpermi2var_pd_512,
-                                                   {half(0), piece.bits, half(8)});
+      Value coefficient = builder_.inRegisters({piece.bits}, [&](const Values& part) {
+        return builder_.CreateIntrinsic(Intrinsic::x86_avx512_vpermi2var_pd_512,
+                                        {half(0), part[0], half(8)});
+      });
       sum = sum == nullptr ? coefficient : fma(sum, distance, coefficient);
     }
     return builder_.CreateCopySign(sum, x);
@@ -230,8 +232,10 @@ class InlineMaths : public Approximations {
   /// `table[index % 16]`, by permuting registers.
   Value lookUp(llvm::ArrayRef<float> table, Value index) {
     const auto permute = [&](Intrinsic::ID intrinsic, llvm::ArrayRef<float> part) {
-      return builder_.CreateIntrinsic(
-          intrinsic, {llvm::ConstantDataVector::get(builder_.getContext(), part), index});
+      return builder_.inRegisters({index}, [&](const Values& indexes) {
+        return builder_.CreateIntrinsic(
+            intrinsic, {llvm::ConstantDataVector::get(builder_.getContext(), part), indexes[0]});
+      });
     };
     if (hasAvx512()) return permute(Intrinsic::x86_avx512_permvar_sf_512, table);
     return builder_.CreateSelect(builder_.CreateIsNeg(builder_.CreateShl(index, 28)),

@@ -198,7 +198,7 @@ class Logarithms : public Approximations {
     constexpr int kThreeQuartersUpAndNanIfNegative = 0b1111;
     Value mantissa = avx512(isSingle() ? Intrinsic::x86_avx512_mask_getmant_ps_512
                                        : Intrinsic::x86_avx512_mask_getmant_pd_512,
-                            {x, builder_.getInt32(kThreeQuartersUpAndNanIfNegative)});
+                            {x}, builder_.getInt32(kThreeQuartersUpAndNanIfNegative));
     const auto exponentOf = [&](Value value) {
       return avx512(isSingle() ? Intrinsic::x86_avx512_mask_getexp_ps_512
                                : Intrinsic::x86_avx512_mask_getexp_pd_512,

@@ -1,7 +1,6 @@
 #include "codegen/host/maths.hpp"
 
 #include <fmt/core.h>
-#include <llvm/Analysis/VectorUtils.h>
 
 #include <numbers>
 
@@ -10,14 +9,16 @@
 namespace gridfuse::codegen {
 namespace {
 
-/// Maths on operands that each fill one vector register.
-class RegisterMaths {
+/// Maths on operands that fill whole vector registers.
+class HostMaths {
  public:
-  RegisterMaths(Builder& builder, Type type) : builder_(builder), type_(type) {}
+  HostMaths(Builder& builder, Type type) : builder_(builder), type_(type) {}
 
   Value operator()(Op op, const Values& operands) {
     const auto library = [&] {
-      return mendFarEnds(op, operands[0], mendNearZero(op, operands[0], callLibrary(op, operands)));
+      return builder_.inRegisters(operands, [&](const Values& part) {
+        return mendFarEnds(op, part[0], mendNearZero(op, part[0], callLibrary(op, part)));
+      });
     };
     const bool hasFma = builder_.machine().vectorBytes > 16;
     Value result = hasFma ? emitInlineMaths(builder_, op, operands, library) : nullptr;
@@ -88,22 +89,16 @@ class RegisterMaths {
 Value emitHostMaths(Builder& builder, Op op, Type type, const Values& operands) {
   const int lanes = Builder::lanesOf(operands[0]);
   const int width = builder.machine().vectorBytes / bytesOf(type);
-  Values results;
-  for (int first = 0; first < lanes; first += width) {
-    Values pieces = operands;
-    for (Value& piece : pieces) {
-      if (lanes == 1) {
-        piece = builder.spread(piece, width);
-      } else if (lanes != width) {
-        piece = builder.shuffle(piece, piece, width, [&](int i) { return (first + i) % lanes; });
-      }
-    }
-    results.push_back(RegisterMaths(builder, type)(op, pieces));
+  if (lanes >= width) return HostMaths(builder, type)(op, operands);
+  Values repeated = operands;
+  for (Value& operand : repeated) {
+    operand = lanes == 1
+                  ? builder.spread(operand, width)
+                  : builder.shuffle(operand, operand, width, [&](int i) { return i % lanes; });
   }
-  if (results.size() > 1) return llvm::concatenateVectors(builder, results);
-  if (lanes == width) return results[0];
-  if (lanes == 1) return builder.CreateExtractElement(results[0], std::uint64_t{0});
-  return builder.shuffle(results[0], results[0], lanes, [](int i) { return i; });
+  Value result = HostMaths(builder, type)(op, repeated);
+  return lanes == 1 ? builder.CreateExtractElement(result, std::uint64_t{0})
+                    : builder.shuffle(result, result, lanes, [](int i) { return i; });
 }
 
 }  // namespace gridfuse::codegen

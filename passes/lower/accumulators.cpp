@@ -89,6 +89,10 @@ Expr Accumulators::joined(const Cell& cell) {
   return values.back();
 }
 
+bool Accumulators::hasTotals() const {
+  return std::ranges::any_of(cells_, [](const Cell& cell) { return cell.total != nullptr; });
+}
+
 void Accumulators::flush() {
   builder_.forget();
   for (const Cell& cell : cells_) {
@@ -96,6 +100,17 @@ void Accumulators::flush() {
     set(cell.total, get(cell.total) + cast(cell.total->type, joined(cell)));
     for (const Grid copy : cell.copies) set(copy, constant(cell.type, 0));
   }
+}
+
+Expr Accumulators::isDecided() {
+  builder_.forget();
+  Exprs values;
+  for (const Cell& cell : cells_) values.push_back(joined(cell));
+  values = acrossLanes(std::move(values));
+  Expr decided = boolean(true);
+  for (std::size_t k = 0; k < cells_.size(); ++k)
+    decided = decided & (cells_[k].op == Op::Max ? values[k] : ~values[k]);
+  return decided;
 }
 
 Exprs Accumulators::acrossLanes(Exprs values) {

@@ -29,7 +29,10 @@ class Accumulators {
   };
   /// With `fused`, products are added without rounding them first.
   void add(std::vector<Term> terms, bool fused);
+  [[nodiscard]] bool hasTotals() const;
   void flush();
+  /// For `any` and `all` with the lanes along the terms: whether no further term can change them.
+  Expr isDecided();
   [[nodiscard]] std::size_t copies() const { return shape_.copies; }
 
   /// Gives `use` the results, by point and then by reduction. Under a split only one group does.

@@ -23,6 +23,13 @@ Store::Mode modeOf(Write write) {
                                : Store::Mode::Set;
 }
 
+/// Whether a phase is nothing but `any` and `all`, which one term can settle.
+bool onlyDecides(const Phase& phase) {
+  return phase.sinks.empty() && std::ranges::all_of(phase.reductions, [](const Reduction& r) {
+           return r.term.type() == Type::Bool && !r.term->has(kCheck);
+         });
+}
+
 class NestEmitter {
  public:
   NestEmitter(KernelBuilder& builder, const Nest& nest, const Schedule& schedule,
@@ -186,7 +193,8 @@ class NestEmitter {
     const bool masksAreCheap =
         builder_.context().machine.vectorBytes == 64 &&
         std::ranges::all_of(cursors_, [](const Cursor& c) { return c.unroll == 1; });
-    double masking = 1;
+    // The hardware does not fetch ahead of masked loads.
+    double masking = 4;
     for (const auto& [index, value] : interior.values)
       masking += index.type() == Type::Bool ? 1 : kGatherCost;
     if (builder_.isGpu()) return !interior.values.empty();
@@ -269,6 +277,8 @@ class NestEmitter {
       loops(phase.extents, level, ranges, inner, level.size(),
             [&] { points(phase.reductions, phase.sinks, &sums, width); });
     };
+    const bool stopsEarly =
+        !builder_.isGpu() && width > 1 && isLong && !ranges[inner - 1].once && onlyDecides(phase);
     Expr runs = boolean(true);
     for (const Range& range : ranges) runs = runs & lt(range.begin, range.end);
     builder_.branch(runs, [&] {
@@ -277,15 +287,15 @@ class NestEmitter {
         return;
       }
       loops(phase.extents, level, ranges, 0, inner - 1, [&] {
-        inBlocks(ranges[inner - 1], level[inner - 1], isLong && !phase.reductions.empty(), sums,
-                 [&](const Range& block) {
-                   std::vector<Range> narrowed = ranges;
-                   narrowed[inner - 1] = block;
-                   loops(phase.extents, level, narrowed, inner - 1, inner, [&] {
-                     if (p + 1 == nest_.phases.size()) prefetch();
-                     separateBorders(&phase, window);
-                   });
-                 });
+        inBlocks(ranges[inner - 1], level[inner - 1], sums, [&](const Range& block) {
+          std::vector<Range> narrowed = ranges;
+          narrowed[inner - 1] = block;
+          loops(phase.extents, level, narrowed, inner - 1, inner, [&] {
+            if (p + 1 == nest_.phases.size()) prefetch();
+            separateBorders(&phase, window);
+            if (stopsEarly) builder_.emit(Break{sums.isDecided()});
+          });
+        });
       });
     });
     phase_ = nullptr;
@@ -297,10 +307,10 @@ class NestEmitter {
     });
   }
 
-  void inBlocks(const Range& range, const AxisSchedule& own, bool sums, Accumulators& accumulators,
+  void inBlocks(const Range& range, const AxisSchedule& own, Accumulators& accumulators,
                 const std::function<void(const Range&)>& body) {
     const int block = schedule_.blockSteps * own.span();
-    if (!sums || block == 0) {
+    if (!accumulators.hasTotals()) {
       body(range);
     } else if (range.once) {
       body(range);

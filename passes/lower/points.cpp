@@ -23,9 +23,15 @@ Point::Point(KernelBuilder& builder, const Position& position, const std::vector
     : builder_(builder), interior_(position.interior), live_(position.active) {
   for (std::size_t k = 0; k < steps.size(); ++k) {
     const Cursor& cursor = position.cursors[k];
-    done_[axis(static_cast<int>(k))] = cursor.first + cursor.stride * steps[k];
-    live_ = live_ & inside_.emplace_back(k < position.wholeAxes ? boolean(true)
-                                                                : isInside(cursor, steps[k]));
+    Expr point = cursor.first + cursor.stride * steps[k];
+    const Expr inside = k < position.wholeAxes ? boolean(true) : isInside(cursor, steps[k]);
+    // A CPU repeats the last row. One past the end may lie on a page that is not mapped, where a
+    // masked vector takes hundreds of cycles.
+    const bool repeats = !builder.isGpu() && cursor.firstIsInside && !inside.isTrue();
+    if (repeats) point = minimum(point, cursor.end - 1);
+    done_[axis(static_cast<int>(k))] = point;
+    live_ = live_ & inside_.emplace_back(inside);
+    readable_.push_back(repeats ? boolean(true) : inside);
   }
   done_.insert(results.begin(), results.end());
 }
@@ -40,7 +46,7 @@ Expr Point::operator()(Expr expr) {
   if (expr.op() == Op::Check) operands[1] = operands[1] | ~live_;
   if (expr.op() == Op::Read && !live_.isTrue() && !builder_.needsNoMask(expr->grid())) {
     // A read that ignores an axis needs no mask for it, and can be shared along it.
-    for (const int k : axesIn(expr)) operands[0] = operands[0] & inside_[k];
+    for (const int k : axesIn(expr)) operands[0] = operands[0] & readable_[k];
   }
   const Expr result = withOperands(expr, std::move(operands));
   return done_[expr] = result;

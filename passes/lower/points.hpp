@@ -43,7 +43,7 @@ class Point {
   KernelBuilder& builder_;
   const ExprMap& interior_;
   ExprMap done_;
-  Exprs inside_;
+  Exprs inside_, readable_;
   Expr live_;
 };
 

@@ -18,13 +18,15 @@ constexpr int kHardwareStreams = 8;
 constexpr int kPrefetchBytes = 1024;
 constexpr int kPrefetchTerms = 16;
 constexpr int kOneRowVectors = 8;
+constexpr double kLongChain = 50;
+constexpr double kShortKernel = 8;
 
 class CpuScheduler : Scheduler {
  public:
   using Scheduler::Scheduler;
 
   std::vector<Schedule> run() {
-    if (std::optional<Schedule> tiled = transposed()) return {*tiled};
+    if (std::optional<Schedule> tiled = transposed()) return withoutTileIfThin(*tiled);
     return hostVariants();
   }
 
@@ -58,7 +60,7 @@ class CpuScheduler : Scheduler {
   /// Rows that turn out to be a few coordinates or colours get a lane each.
   std::vector<Schedule> hostVariants() {
     std::vector variants{onHost()};
-    if (reusesOperands(nest_)) return withOneRow(variants[0]);
+    if (reusesOperands(nest_)) return withSmallerTile(variants[0]);
     const Expr isShort = context_.facts.simplify(le(longestRow(), choices_.pick(vector_ / 2, {2})));
     if (!alongTerms_ || nest_.rank() == 0 || isShort.asInt()) return variants;
     variants[0].when = ~isShort;
@@ -68,6 +70,23 @@ class CpuScheduler : Scheduler {
     inLanes.blockSteps = 0;
     inLanes.when = isShort;
     inLanes.description = "a lane for each short row";
+    return variants;
+  }
+
+  std::vector<Schedule> withSmallerTile(const Schedule& tile) {
+    std::vector<Schedule> variants = withOneRow(tile);
+    // Batches of small matrices would leave most of a tile's vectors empty.
+    if (alongTerms_ || nest_.rank() < 3 || nest_.phases[0].extents.size() > 1 ||
+        tile.axes.back().unroll == 1)
+      return variants;
+    const Expr isNarrow = context_.facts.simplify(le(nest_.extents.back(), vector_));
+    if (isNarrow.asInt()) return variants;
+    for (Schedule& variant : variants) variant.when = variant.when & ~isNarrow;
+    Schedule& narrow = variants.emplace_back(tile);
+    narrow.axes.back().unroll = 1;
+    narrow.prefetches.clear();
+    narrow.when = isNarrow;
+    narrow.description += ", one vector wide";
     return variants;
   }
 
@@ -228,6 +247,18 @@ class CpuScheduler : Scheduler {
     schedule.description = "lanes along the channels";
   }
 
+  /// A few coordinates or colours are cheaper to pick apart in registers. Only a short kernel is
+  /// worth compiling twice for that.
+  std::vector<Schedule> withoutTileIfThin(Schedule tile) {
+    if (tile.splits || cost_ > kShortKernel || nest_.extents.back().asInt()) return {tile};
+    const Expr isThin = context_.facts.simplify(le(nest_.extents[tile.transposition->across], 3));
+    if (isThin.asInt()) return {tile};
+    Schedule direct = onHost();
+    direct.when = isThin;
+    tile.when = ~isThin;
+    return {tile, direct};
+  }
+
   std::optional<Schedule> transposed() {
     std::optional<Schedule> schedule = withTile(vector_);
     if (!schedule) return schedule;
@@ -267,6 +298,14 @@ int narrowLanes(const Nest& nest, const Machine& machine) {
   return std::ranges::all_of(streamsOf(nest, phase), isWhole) ? machine.vectorBytes / widest : 1;
 }
 
+/// Whether a point's operations mostly wait for each other, and are too many for a core to see the
+/// next point's. Two vectors then take each operation in turn.
+bool hasLongChains(const Nest& nest) {
+  const Exprs expressions = nest.expressions();
+  return std::ranges::any_of(expressions, [](Expr e) { return e->has(kMaths) && e->has(kAxis); }) &&
+         !gathers(nest) && !reusesOperands(nest) && costOf(expressions) >= kLongChain;
+}
+
 }  // namespace
 
 int hostLanes(const Nest& nest, const Machine& machine) {
@@ -286,7 +325,9 @@ int hostLanes(const Nest& nest, const Machine& machine) {
 }
 
 std::vector<Schedule> scheduleForCpu(Nest& nest, std::vector<bool> serial, Context& context) {
-  const int lanes = std::max(hostLanes(nest, context.machine), narrowLanes(nest, context.machine));
+  const int vectors = context.choices.pick(hasLongChains(nest) ? 2 : 1, {1, 1, 1, 2});
+  const int lanes =
+      std::max(vectors * hostLanes(nest, context.machine), narrowLanes(nest, context.machine));
   return CpuScheduler(nest, std::move(serial), context, lanes).run();
 }
 

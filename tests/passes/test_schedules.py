@@ -286,6 +286,28 @@ def test_division_by_a_constant_gives_numpys_bits(backend, divisor):
         np.testing.assert_array_equal(got.view(np.uint32), (x / divisor).view(np.uint32))
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_long_integers_divide_exactly(backend, dtype):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 1 << 64, (2, 4096), np.uint64).astype(dtype)
+    a, b = a >> np.arange(4096, dtype=dtype) // 64, b >> np.arange(4096, dtype=dtype) % 64 | 1
+    a[::2] -= a[::2] % b[::2] + 1  # just short of a whole quotient
+    got = gridfuse.compile(
+        "def f(a, b):\n    return a // b, a % b, a // 3, a % 1001", device=backend
+    )
+    np.testing.assert_array_equal(got.f(a, b), (a // b, a % b, a // 3, a % 1001))
+
+
+@pytest.mark.parametrize("columns", [3, 16, 17])
+def test_thin_operands_take_variants_of_their_own(columns):
+    text = "def f(a, batch):\n    return ravel(a.T), batch @ batch"
+    a = np.arange(100.0 * columns, dtype=np.float32).reshape(100, columns)
+    batch = np.resize(a % 7, (5, columns, columns))
+    flat, squares = gridfuse.compile(text, device="cpu").f(a, batch)
+    np.testing.assert_array_equal(flat, a.T.ravel())
+    np.testing.assert_array_equal(squares, batch @ batch)
+
+
 def test_a_loop_too_large_to_stay_resident_still_keeps_its_rows(cuda):
     text = """
 def f(x, steps):
