@@ -49,7 +49,10 @@ def from_torch(name):
         if not all(array.size and np.isfinite(array).all() for array in arrays):
             raise ValueError("PyTorch defines no result here that we must match")
         tensors = [torch.from_numpy(np.array(array, order="C")) for array in arrays]
-        return getattr(torch.nn.functional, name)(*tensors, **options).numpy()
+        result = getattr(torch.nn.functional, name)(*tensors, **options).numpy()
+        if not result.size:
+            raise ValueError("PyTorch refuses an empty output on all but a few of its paths")
+        return result
 
     return function
 
