@@ -30,11 +30,24 @@ bool onlyDecides(const Phase& phase) {
          });
 }
 
+/// A row past the end of a product may lie on a page that is not mapped, where a CPU takes hundreds
+/// of cycles over a masked vector. A padded filter's rows must stay a constant apart, to share
+/// loads.
+bool repeatsLastRow(const Nest& nest, const KernelBuilder& builder) {
+  const auto isPadded = [&](Grid memory) { return builder.needsNoMask(memory); };
+  return !builder.isGpu() && !nest.phases.empty() &&
+         std::ranges::none_of(gridsReadBy(nest.expressions()), isPadded);
+}
+
 class NestEmitter {
  public:
   NestEmitter(KernelBuilder& builder, const Nest& nest, const Schedule& schedule,
               const Share& share)
-      : builder_(builder), nest_(nest), schedule_(schedule), share_(share) {}
+      : builder_(builder),
+        nest_(nest),
+        schedule_(schedule),
+        share_(share),
+        repeatsLastRow_(repeatsLastRow(nest, builder)) {}
 
   void run() {
     if (!nest_.lines.empty()) builder_.setLine(*nest_.lines.rbegin());
@@ -354,7 +367,8 @@ class NestEmitter {
       for (std::size_t n = 0; n < outerPoints.size(); ++n) {
         std::vector<int> steps = outerPoints[n];
         steps.insert(steps.end(), inner.begin(), inner.end());
-        Point at(builder_, {cursors_, interior_, wholeAxes_, share_.active}, steps, results_[n]);
+        Point at(builder_, {cursors_, interior_, wholeAxes_, share_.active, repeatsLastRow_}, steps,
+                 results_[n]);
         if (sums != nullptr || nest_.phases.empty()) at.loadWide(schedule_.wideReads, loaded);
         const std::size_t firstStore = stores.size();
         for (std::size_t r = 0; r < reductions.size(); ++r) {
@@ -420,6 +434,7 @@ class NestEmitter {
   const Nest& nest_;
   const Schedule& schedule_;
   const Share& share_;
+  bool repeatsLastRow_;
   std::vector<Cursor> cursors_;
   /// The finished reductions at each of a lane's points.
   std::unordered_map<std::size_t, ExprMap> results_;

@@ -25,9 +25,7 @@ Point::Point(KernelBuilder& builder, const Position& position, const std::vector
     const Cursor& cursor = position.cursors[k];
     Expr point = cursor.first + cursor.stride * steps[k];
     const Expr inside = k < position.wholeAxes ? boolean(true) : isInside(cursor, steps[k]);
-    // A CPU repeats the last row. One past the end may lie on a page that is not mapped, where a
-    // masked vector takes hundreds of cycles.
-    const bool repeats = !builder.isGpu() && cursor.firstIsInside && !inside.isTrue();
+    const bool repeats = position.repeatsLastRow && cursor.firstIsInside && !inside.isTrue();
     if (repeats) point = minimum(point, cursor.end - 1);
     done_[axis(static_cast<int>(k))] = point;
     live_ = live_ & inside_.emplace_back(inside);

@@ -24,6 +24,8 @@ struct Position {
   const ExprMap& interior;
   std::size_t wholeAxes;
   Expr active;
+  /// Whether a row past the end reads the last one, and needs no mask.
+  bool repeatsLastRow = false;
 };
 
 /// Gives an expression's value at one of a lane's points, where it touches nothing past an end.
