@@ -13,6 +13,12 @@ constexpr int kStripVectors = 8;
 // How many rows ahead a strip asks for what it will gather.
 constexpr int kRowsAhead = 8;
 
+/// A range of one step ends where its axis does. This one ends where the group's share does.
+Range exactly(Range range, const AxisSchedule& schedule) {
+  if (range.once) range.end = minimum(range.end, range.begin + schedule.span());
+  return range;
+}
+
 std::int64_t stepOf(Expr operand, const Transposition& tile) {
   return *linearIn(operand->indexes()[0], axis(tile.across))->slope.asInt();
 }
@@ -116,7 +122,7 @@ void stageTransposed(KernelBuilder& builder, Nest& nest, const Schedule& schedul
 /// Works out the shared values for a strip of rows at a time, with the lanes along the strip.
 void emitInStrips(KernelBuilder& builder, const Nest& nest, const Schedule& schedule, Share share,
                   int k) {
-  const Range range = share.axes[k];
+  const Range range = exactly(share.axes[k], schedule.axes[k]);
   const int rows = nest.rank() - 2;
   const int length = k == rows ? kStripVectors * schedule.lanes : 1;
   builder.loop("strip", range.begin, range.end, length, [&](Expr begin) {
@@ -169,7 +175,9 @@ bool transposeDirectly(KernelBuilder& builder, const Nest& nest, const Schedule&
       along->slope != 1 || !across || across->slope->has(kAxis)) {
     return false;
   }
-  builder.emit(transposeOf(builder, sink.value, sink.grid, sink.indexes[0], tile, share.axes));
+  std::vector<Range> ranges;
+  std::ranges::transform(share.axes, schedule.axes, std::back_inserter(ranges), exactly);
+  builder.emit(transposeOf(builder, sink.value, sink.grid, sink.indexes[0], tile, ranges));
   return true;
 }
 
@@ -181,12 +189,10 @@ bool emitInPieces(KernelBuilder& builder, const Nest& nest, Schedule schedule, S
   schedule.prefetches.clear();
   const std::vector<Range> ranges = share.axes;
   for (const Piece& piece : pieces) {
-    const Range& whole = ranges[piece.axis];
-    const Expr end =
-        whole.once ? minimum(whole.end, whole.begin + schedule.axes[piece.axis].span()) : whole.end;
+    const Range whole = exactly(ranges[piece.axis], schedule.axes[piece.axis]);
     const Range& range = share.axes[piece.axis] = {
         builder.letIndex("begin", maximum(whole.begin, builder.size(piece.begin))),
-        builder.letIndex("end", minimum(end, builder.size(piece.end)))};
+        builder.letIndex("end", minimum(whole.end, builder.size(piece.end)))};
     builder.branch(lt(range.begin, range.end),
                    [&] { emitNest(builder, piece.nest, schedule, share); });
   }

@@ -341,3 +341,16 @@ def f(a, b):
 """
     result = gridfuse.compile(text, device="cpu").f(np.ones((3, 64)), np.full(64, 2.0))
     np.testing.assert_array_equal(result.T, np.tile([6, 3, 1], (64, 1)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_batch_of_a_scatter_along_channels_is_added_once(monkeypatch, seed):
+    monkeypatch.setenv("GRIDFUSE_SCHEDULE_SEED", str(seed))
+    text = """
+def f(places: f32[600], values: f32[B, 600, C]):
+    totals = zeros((B, 4, C), f32)
+    add.at(totals, (slice(None), (2 + sin(places) + cos(places)).astype(i64)), values)
+    return totals
+"""
+    given = np.zeros(600, np.float32), np.ones((3, 600, 20), np.float32)
+    np.testing.assert_array_equal(gridfuse.compile(text, device="cpu").f(*given)[:, 3], 600)
