@@ -52,14 +52,14 @@ Arguments::Arguments(const gridfuse_function* function, std::size_t count) : fun
 
 bool Arguments::add(PyObject* object, PyObject* keyword) {
   const char* name = keyword != nullptr ? readString(keyword).as.text : nullptr;
-  gridfuse_value value;
+  // Read in place: copying a value that was just written stalls the processor.
+  gridfuse_value& value = values_.emplace_back();
   if (!read(object, value, 0)) return false;
   if (isScalar(value) && isAnnotatedAsNumber(name)) {
     arrays_.pop_back();
     if (!read(keep(Object::share(object).attribute("item")()), value, 0)) return false;
   }
   value.keyword = name;
-  values_.push_back(value);
   return true;
 }
 
@@ -67,7 +67,7 @@ bool Arguments::isAnnotatedAsNumber(const char* keyword) const {
   const gridfuse_entry& entry = *gridfuse_describe(function_);
   for (std::size_t i = 0; i < entry.parameter_count; ++i) {
     const gridfuse_parameter& parameter = entry.parameters[i];
-    if (keyword != nullptr ? strcmp(keyword, parameter.name) == 0 : i == values_.size()) {
+    if (keyword != nullptr ? strcmp(keyword, parameter.name) == 0 : i + 1 == values_.size()) {
       return parameter.kind == GRIDFUSE_NUMBER;
     }
   }
@@ -145,23 +145,25 @@ bool Arguments::readArray(PyObject* object, gridfuse_value& value) {
   NumPy* numPy = NumPy::known();
   const Torch* torch = Torch::known();
   const bool isTensor = torch != nullptr && torch->isTensor(object);
-  std::optional<gridfuse_value> array;
   if (isTensor) {
     if (!hasTensor_ && torch->isRecording()) return false;
     hasTensor_ = true;
-    array = torch->read(object, memory());
-    if (array && array->device.kind == GRIDFUSE_CUDA) tensorGpu_ = array->device.index;
+    const std::optional<gridfuse_value> tensor = torch->read(object, memory());
+    if (!tensor) return false;
+    value = *tensor;
+    if (tensor->device.kind == GRIDFUSE_CUDA) tensorGpu_ = tensor->device.index;
   } else if (numPy != nullptr && numPy->isArray(object)) {
-    array = numPy->read(object, memory());
+    if (!numPy->read(object, memory(), value)) return false;
   } else if (PyTuple_Check(object)) {
-    if (isView(object)) array = readView(object, memory());
+    if (!isView(object)) return false;
+    value = readView(object, memory());
   } else if (numPy != nullptr && numPy->isScalar(object)) {
-    array = numPy->read(keep(numPy->arrayOf(object)), memory());
     hasScalar_ = true;
-    if (array) array->handle = object;
+    if (!numPy->read(keep(numPy->arrayOf(object)), memory(), value)) return false;
+    value.handle = object;
+  } else {
+    return false;
   }
-  if (!array) return false;
-  value = *array;
   arrays_.push_back({object, isTensor});
   return true;
 }

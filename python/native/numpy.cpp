@@ -88,9 +88,9 @@ PyObject* NumPy::descriptorOf(gridfuse_type type) {
   return descriptors_[type].get();
 }
 
-std::optional<gridfuse_value> NumPy::read(PyObject* object, Memory memory) {
+bool NumPy::read(PyObject* object, Memory memory, gridfuse_value& value) {
   const auto& array = *reinterpret_cast<const Array*>(object);
-  if ((array.flags & kAligned) == 0 || array.descriptor->byteOrder == '>') return std::nullopt;
+  if ((array.flags & kAligned) == 0 || array.descriptor->byteOrder == '>') return false;
   const auto type = [&]() -> std::optional<gridfuse_type> {
     for (const auto& [number, candidate] : kNumbers) {
       if (array.descriptor->number == number) return candidate;
@@ -100,7 +100,7 @@ std::optional<gridfuse_value> NumPy::read(PyObject* object, Memory memory) {
     if (array.descriptor->number == bfloat->number) return GRIDFUSE_BF16;
     return std::nullopt;
   }();
-  if (!type) return std::nullopt;
+  if (!type) return false;
 
   // The sizes are copied because another thread may reshape the array during the call.
   auto* shape = memory.allocate_object<std::int64_t>(2 * static_cast<std::size_t>(array.rank));
@@ -110,12 +110,11 @@ std::optional<gridfuse_value> NumPy::read(PyObject* object, Memory memory) {
     shape[axis] = array.shape[axis];
     strides[axis] = array.byteStrides[axis] >> shift;
     // A complex array counts as aligned if its parts are.
-    if (strides[axis] << shift != array.byteStrides[axis] && shape[axis] > 1) return std::nullopt;
+    if (strides[axis] << shift != array.byteStrides[axis] && shape[axis] > 1) return false;
   }
-  gridfuse_value value =
-      gridfuse_array(array.data, *type, array.rank, shape, strides, gridfuse_cpu());
+  value = gridfuse_array(array.data, *type, array.rank, shape, strides, gridfuse_cpu());
   if ((array.flags & kWriteable) == 0) value.flags = GRIDFUSE_READ_ONLY;
-  return value;
+  return true;
 }
 
 Object NumPy::allocate(gridfuse_value& result) {

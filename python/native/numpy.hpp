@@ -20,8 +20,8 @@ class NumPy {
   [[nodiscard]] bool isScalar(PyObject* object) const;
   [[nodiscard]] Object arrayOf(PyObject* scalar) const;
 
-  /// Nothing if the array is byte-swapped, unaligned or of a type that the language lacks.
-  std::optional<gridfuse_value> read(PyObject* array, Memory memory);
+  /// False if the array is byte-swapped, unaligned or of a type that the language lacks.
+  bool read(PyObject* array, Memory memory, gridfuse_value& value);
   /// Makes an array with the type, shape and strides of `result`, and sets its `data`.
   Object allocate(gridfuse_value& result);
 

@@ -1,5 +1,7 @@
 #include "runtime/call/arguments.hpp"
 
+#include <utility>
+
 #include "runtime/arrays/values.hpp"
 #include "runtime/reject.hpp"
 
@@ -150,18 +152,26 @@ bool Arguments::haveFormOf(const Signature& signature) const {
   return matchArguments<false>(signature, values_, leaves_.data());
 }
 
-void Arguments::bind(const Plan& plan, Bits* registers) const {
-  std::ranges::copy(plan.registers, registers);
+bool Arguments::bind(const Plan& plan, Bits* registers) const {
+  Bits changes = 0;
+  const auto set = [&](Bits& target, Bits value) {
+    changes |= std::exchange(target, value) ^ value;
+  };
   const PlanArgument* argument = plan.arguments.data();
   for (const Leaf& leaf : leaves_) {
     Bits* first = registers + argument++->first;
+    if (!leaf.isArray()) {
+      set(first[0], leaf.number());
+      continue;
+    }
     const Array& array = leaf.array;
-    first[0] = leaf.isArray() ? array.address : leaf.number();
+    first[0] = array.address;
     for (int axis = 0; axis < array.rank; ++axis) {
-      first[1 + axis] = array.sizes[axis];
-      first[1 + array.rank + axis] = array.strides[axis];
+      set(first[1 + axis], array.sizes[axis]);
+      set(first[1 + array.rank + axis], array.strides[axis]);
     }
   }
+  return changes != 0;
 }
 
 std::string printSignature(const Signature& signature) {

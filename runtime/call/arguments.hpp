@@ -38,8 +38,9 @@ class Arguments {
   [[nodiscard]] bool match(const Signature& signature) const;
   /// The same, whatever their strides.
   [[nodiscard]] bool haveFormOf(const Signature& signature) const;
-  /// Gives a plan's registers their values for the prologue.
-  void bind(const Plan& plan, Bits* registers) const;
+  /// Sets the registers of a plan's arguments. True if that changed a size, a stride or a number,
+  /// which are all that a prologue reads.
+  bool bind(const Plan& plan, Bits* registers) const;
 
  private:
   void flatten(Values values, int depth, Workspace& workspace);

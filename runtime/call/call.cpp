@@ -123,8 +123,7 @@ class Call {
   gridfuse_function::Selection compile() {
     hooks_.beforeBlocking();
     const Stopwatch clock;
-    const gridfuse_function::Selection version =
-        request_.function.add(arguments_, device_, workspace_);
+    gridfuse_function::Selection version = request_.function.add(arguments_, device_, workspace_);
     if (request_.profile != nullptr) request_.profile->compile_seconds += clock.seconds();
     return version;
   }

@@ -11,25 +11,41 @@ using namespace gridfuse;
 
 namespace {
 
-/// Throws the error of the guard that fails, if one does.
-gridfuse_function::Selection insistOn(const Executable& executable, const Arguments& arguments,
-                                      Workspace& workspace) {
-  auto* registers = workspace.make<Bits>(executable.plan.registers.size());
-  arguments.bind(executable.plan, registers);
-  if (const Step* guard = executable.runPrologue(registers)) {
-    throw executable.failure(*guard, registers);
-  }
-  return {&executable, registers};
-}
-
 bool guardsHold(const Plan& plan, const Arguments& arguments) {
-  std::vector<Bits> registers(plan.registers.size());
+  std::vector<Bits> registers = plan.registers;
   arguments.bind(plan, registers.data());
   const std::vector<Instruction> prologue(plan.prologue.begin(), plan.prologue.end());
   return failedGuard(prologue, registers.data()) == nullptr;
 }
 
 }  // namespace
+
+gridfuse_function::Selection gridfuse_function::Version::select(const Arguments& arguments,
+                                                                Workspace& workspace) const {
+  const Plan& plan = executable.plan;
+  if (isLent.exchange(true, std::memory_order_acquire)) {
+    auto* own = workspace.make<Bits>(plan.registers.size());
+    std::ranges::copy(plan.registers, own);
+    arguments.bind(plan, own);
+    return {&executable, own, executable.runPrologue(own)};
+  }
+  Selection selection{.executable = &executable, .loan{&isLent, {}}};
+  const bool isFirst = lastRegisters.empty();
+  if (isFirst) lastRegisters = plan.registers;
+  selection.registers = lastRegisters.data();
+  if (arguments.bind(plan, selection.registers) || isFirst) {
+    lastFailedGuard = executable.runPrologue(selection.registers);
+  }
+  selection.failedGuard = lastFailedGuard;
+  return selection;
+}
+
+gridfuse_function::Selection gridfuse_function::Version::insist(const Arguments& arguments,
+                                                                Workspace& workspace) const {
+  Selection selection = select(arguments, workspace);
+  if (selection.failedGuard == nullptr) return selection;
+  throw executable.failure(*selection.failedGuard, selection.registers);
+}
 
 gridfuse_function::gridfuse_function(const gridfuse_program& program, FunctionName name,
                                      Entry given)
@@ -54,16 +70,11 @@ gridfuse_function::gridfuse_function(const gridfuse_program& program, FunctionNa
 gridfuse_function::Selection gridfuse_function::find(const Arguments& arguments,
                                                      gridfuse_device device,
                                                      Workspace& workspace) const {
-  std::span<Bits> registers;
   for (const Version* version = first_.load(std::memory_order_acquire); version != nullptr;
        version = version->next.load(std::memory_order_acquire)) {
-    const Executable& executable = version->executable;
-    if (executable.device != device || !arguments.match(version->signature)) continue;
-    if (const std::size_t count = executable.plan.registers.size(); count > registers.size()) {
-      registers = {workspace.make<Bits>(count), count};
-    }
-    arguments.bind(executable.plan, registers.data());
-    if (executable.runPrologue(registers.data()) == nullptr) return {&executable, registers.data()};
+    if (version->executable.device != device || !arguments.match(version->signature)) continue;
+    Selection selection = version->select(arguments, workspace);
+    if (selection.failedGuard == nullptr) return selection;
   }
   return {};
 }
@@ -82,7 +93,7 @@ gridfuse_function::Selection gridfuse_function::add(const Arguments& arguments,
         append(std::make_unique<Version>(own, std::move(plan), device));
     }
   }
-  if (const Selection found = find(arguments, device, workspace); found.executable != nullptr) {
+  if (Selection found = find(arguments, device, workspace); found.executable != nullptr) {
     return found;
   }
   if (package != nullptr && program.compiler() == nullptr) {
@@ -90,14 +101,14 @@ gridfuse_function::Selection gridfuse_function::add(const Arguments& arguments,
     if (nearest == nullptr || !arguments.match(nearest->signature)) {
       rejectCall(*package, machine, signature);
     }
-    return insistOn(nearest->executable, arguments, workspace);
+    return nearest->insist(arguments, workspace);
   }
   const auto fits = [&](const Plan& plan) { return guardsHold(plan, arguments); };
   Plan plan = program.compilerTo("compile").compile(name, signature, machine, fits);
   auto version = std::make_unique<Version>(signature, std::move(plan), device);
-  const Selection selection = insistOn(version->executable, arguments, workspace);
+  version->insist(arguments, workspace);  // so that one which does not fit is not kept
   append(std::move(version));
-  return selection;
+  return versions_.back()->select(arguments, workspace);
 }
 
 void gridfuse_function::append(std::unique_ptr<Version> version) {

@@ -13,10 +13,18 @@
 /// An entry point and the versions that have been compiled for it.
 struct gridfuse_function {
  public:
-  /// A version that fits a call, and its registers after the prologue.
+  /// A version for a call, and its registers after the prologue.
   struct Selection {
+    struct GiveBack {
+      void operator()(std::atomic<bool>* isLent) const {
+        isLent->store(false, std::memory_order_release);
+      }
+    };
+
     const gridfuse::Executable* executable = nullptr;
     gridfuse::Bits* registers = nullptr;
+    const gridfuse::Step* failedGuard = nullptr;
+    std::unique_ptr<std::atomic<bool>, GiveBack> loan;  ///< if the registers are the version's own
   };
 
   gridfuse_function(const gridfuse_program& program, gridfuse::FunctionName name,
@@ -42,9 +50,20 @@ struct gridfuse_function {
     Version(gridfuse::Signature signature, gridfuse::Plan plan, gridfuse_device device)
         : signature(std::move(signature)), executable(std::move(plan), device) {}
 
+    /// Runs the prologue, unless the last call had the same sizes, strides and numbers.
+    Selection select(const gridfuse::Arguments& arguments, gridfuse::Workspace& workspace) const;
+    /// The same, but throws the error of a guard that fails.
+    Selection insist(const gridfuse::Arguments& arguments, gridfuse::Workspace& workspace) const;
+
     std::atomic<const Version*> next = nullptr;
     gridfuse::Signature signature;
     gridfuse::Executable executable;
+
+    /// As the last call left them: a body sets no register that a later body takes from the
+    /// prologue. One call at a time borrows them, and any other starts afresh.
+    mutable std::atomic<bool> isLent = false;
+    mutable std::vector<gridfuse::Bits> lastRegisters;
+    mutable const gridfuse::Step* lastFailedGuard = nullptr;
   };
 
   void append(std::unique_ptr<Version> version);

@@ -63,6 +63,19 @@ def test_wide_accesses_allow_any_address_and_row(gpu, monkeypatch, start, length
     assert_array_equal(result.array, 3 * whole[:, start : start + length])
 
 
+def test_a_call_like_the_last_but_for_its_address_is_right(gpu, monkeypatch):
+    cupy = cupy_module(gpu)
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    whole, triple = (
+        gpu.array(np.arange(72, dtype=np.int16)),
+        gridfuse.compile("def f(x): return 3 * x").f,
+    )
+    for start in 0, 1, 8:
+        result = triple(cupy.ndarray(whole[start : start + 64]))
+        gpu.wait()
+        assert_array_equal(result.array, 3 * whole[start : start + 64])
+
+
 def test_jax_allocates_its_own_results(gpu, monkeypatch):
     jax = jax_module(gpu)
     monkeypatch.setitem(sys.modules, "jax", jax)
