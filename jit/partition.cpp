@@ -61,7 +61,13 @@ std::vector<ArgumentSpec*> leavesOf(Signature& signature) {
   return leaves;
 }
 
-std::string digestOf(const Graph& graph) { return digestOf(Package{}, print(graph)); }
+/// The sources count too, since a graph's text leaves out most of a table.
+std::string digestOf(const Module& module, const Graph& graph) {
+  Package texts;
+  for (const SourceFile* source : sourcesOf(module))
+    texts.sources.push_back({.text = source->text});
+  return digestOf(texts, print(graph));
+}
 
 [[noreturn]] void rejectTask() {
   reject(ErrorKind::Call, "these arguments are not those of a task of this stage");
@@ -130,10 +136,12 @@ ChunkLengths chunksOf(const std::vector<ArgumentSpec*>& leaves, const char* text
   reject(ErrorKind::Call, "the chunks must be JSON: lists of lists of lists of integers");
 }
 
-class PlanWriter {
+/// Writes a partition as docs/partition.md describes it.
+class JsonWriter {
  public:
-  PlanWriter(const Partition& plan, const Signature& signature, const ChunkedDimensions& chunked)
-      : plan_(plan), name_{{"signature", signature}, {"chunked", chunked}} {}
+  JsonWriter(const Module& module, const Partition& plan, const Signature& signature,
+             const ChunkedDimensions& chunked)
+      : module_(module), plan_(plan), name_{{"signature", signature}, {"chunked", chunked}} {}
 
   json write(const Graph& graph) {
     std::size_t taken = 0;
@@ -171,7 +179,7 @@ class PlanWriter {
 
   json stage(const Partition::Step& step) {
     name_["stage"] = *step.graph;
-    name_["digest"] = digestOf(plan_.graphs[*step.graph]);
+    name_["digest"] = digestOf(module_, plan_.graphs[*step.graph]);
     json stage{{"name", name_.dump()}, {"inputs", step.inputs}};
     for (const Partition::Output& output : step.outputs) {
       stage["outputs"].push_back(
@@ -190,6 +198,7 @@ class PlanWriter {
     return stage;
   }
 
+  const Module& module_;
   const Partition& plan_;
   json name_;
 };
@@ -214,7 +223,7 @@ std::string planOf(const gridfuse_function& function, Values values, const char*
     const Arena arena;
     const Graph graph = wholeGraph(compiler.module(), function.name, signature);
     const Partition plan = partition::partition(graph, chunked, &chunks);
-    text = PlanWriter(plan, signature, chunked).write(graph).dump();
+    text = JsonWriter(compiler.module(), plan, signature, chunked).write(graph).dump();
   });
   return text;
 }
@@ -233,7 +242,7 @@ Graph stageGraph(const Module& module, const FunctionName& name, const Signature
   std::vector<Graph> graphs =
       partition::partition(wholeGraph(module, name, whole), chunked, nullptr).graphs;
   const std::size_t number = stage.at("stage");
-  if (number >= graphs.size() || stage.at("digest") != digestOf(graphs[number])) {
+  if (number >= graphs.size() || stage.at("digest") != digestOf(module, graphs[number])) {
     reject(ErrorKind::Call,
            "this stage of {} was planned with another program or another version of gridfuse",
            name.entry);

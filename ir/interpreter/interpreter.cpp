@@ -15,7 +15,7 @@ std::size_t countOf(const Sizes& sizes) {
   std::size_t count = 1;
   for (const std::int64_t size : sizes) {
     if (__builtin_mul_overflow(count, size, &count) || count > std::vector<Bits>().max_size()) {
-      throw Error(ErrorKind::Memory, "out of memory: a grid has too many elements");
+      throw Error(ErrorKind::Memory, Location{}, "out of memory: a grid has too many elements");
     }
   }
   return count;
@@ -102,10 +102,7 @@ class Interpreter {
     };
     if (grid->kind != GridKind::Result) {
       const auto [entry, isNew] = operands_.try_emplace(grid);
-      if (isNew) {
-        entry->second = operandsOf(grid);
-        std::ranges::sort(entry->second, {}, &GridNode::id);
-      }
+      if (isNew) entry->second = operandsOf(grid);
       return push(entry->second);
     }
     const Control& control = *grid->control;
@@ -185,7 +182,8 @@ class Interpreter {
           [[fallthrough]];
         case Write::Last: element = tape[1]; return;
         case Write::Add:
-          element = evaluate(Op::Add, grid->type, grid->type, element, tape[1]);
+          element = evaluate(grid->type == Type::Bool ? Op::Or : Op::Add, grid->type, grid->type,
+                             element, tape[1]);
           return;
         case Write::Max:
           element = evaluate(Op::Max, grid->type, grid->type, element, tape[1]);

@@ -36,8 +36,9 @@ Range ofSelect(Expr select, Range condition, Range ifTrue, Range ifFalse) {
     if (test->operands == Exprs{select.operand(2), select.operand(1)})
       range = larger(ifTrue, ifFalse);
   }
-  range.mayBeNan = ifTrue.mayBeNan;
-  return range;
+  // A NaN fails any comparison, and so picks the other side whatever that is.
+  if (!ifTrue.mayBeNan) return range;
+  return {smaller(range, ifFalse).low, larger(range, ifFalse).high, true};
 }
 
 Range times(Range a, Range b) {

@@ -90,6 +90,9 @@ Graph withoutViews(const Graph& graph) {
   })(graph);
 }
 
+/// As Write::Add does.
+Expr added(Expr a, Expr b) { return a.type() == Type::Bool ? a | b : a + b; }
+
 /// A scatter into a box, with any steps, as a map over its whole grid. Null if it is another kind.
 Grid asMap(Grid scatter) {
   if (scatter->write == Write::Max) return nullptr;
@@ -120,7 +123,8 @@ Grid asMap(Grid scatter) {
   };
   if (!scatter->mask.isTrue()) inside = at(scatter->mask);
   const Expr old = read(scatter->base, axes(scatter->rank()));
-  const Expr value = scatter->write == Write::Add ? old + at(scatter->body) : at(scatter->body);
+  const Expr value =
+      scatter->write == Write::Add ? added(old, at(scatter->body)) : at(scatter->body);
   return makeMap(scatter->sizes, select(inside, value, old), scatter->location);
 }
 
@@ -188,7 +192,7 @@ class Exposer {
     GridNode terms = *withExposedReads(grid, 0);
     terms.base = makeMap(grid->sizes, constant(grid->type, 0), grid->location);
     const Exprs all = axes(grid->rank());
-    return makeMap(grid->sizes, read(grid->base, all) + read(makeGrid(std::move(terms)), all),
+    return makeMap(grid->sizes, added(read(grid->base, all), read(makeGrid(std::move(terms)), all)),
                    grid->location);
   }
 

@@ -77,11 +77,14 @@ Pieces WindowPlacer::cut(int track, const ChunkLengths& chunks) const {
   // No output is left on this track, so one task will do.
   if (sizes.low > sizes.high) return {{0, 0}};
   Pieces owned{{0, sizes.high - 1}};
-  const std::int64_t longest = std::ranges::max(lengths);
-  std::int64_t passed = 0;
+  // Past the argument's end an index has wrapped round. One that does so in great strides would
+  // otherwise make a task of each point.
+  const double further =
+      static_cast<double>(std::ranges::max(lengths)) * std::max(1.0, split.scale / kNear);
+  double passed = 0;
   for (std::size_t chunk = 0;; ++chunk) {
-    passed += chunk < lengths.size() ? lengths[chunk] : longest;
-    const std::int64_t start = std::llround(static_cast<double>(passed) / split.scale);
+    passed += chunk < lengths.size() ? static_cast<double>(lengths[chunk]) : further;
+    const std::int64_t start = std::llround(passed / split.scale);
     // A border adds no chunk of its own.
     if (start + (chunk + 1 < lengths.size() ? 0 : 2 * kNear) >= sizes.low) return owned;
     if (start == owned.back().low) continue;

@@ -182,6 +182,14 @@ def test_thousands_of_chunks():
     assert twice.blocks[4321].compute().tolist() == [2, 2]
 
 
+def test_a_changed_table_in_an_import_is_not_stale(tmp_path):
+    (tmp_path / "main.expr").write_text("from table import TABLE\ndef f(x): return TABLE[x]")
+    for last in 1, 2:
+        (tmp_path / "table.expr").write_text(f"TABLE = array({[*range(99), last]})")
+        look_up = gridfuse.load(tmp_path / "main.expr").f
+        assert look_up(da.full(4, 99, chunks=2)).compute().tolist() == [last] * 4
+
+
 def test_a_scan_along_an_axis_in_one_chunk_is_one_round():
     x = small_integers(60, 200)
     chunked = OTHERS.row_sums(da.from_array(x, (20, 200)))

@@ -111,3 +111,9 @@ def test_arithmetic(name, folded, device):
 def test_a_size_is_worked_out_in_f64(size, device):
     function = gridfuse.compile(f"def f(x, n): return zeros(int({size} * 0.7))", device=device).f
     assert function(f32([0]), 90).shape == (62,)
+
+
+def test_adding_into_bools_never_wraps(device):
+    text = "def f(i):\n    seen = zeros(3, bool)\n    add.at(seen, i, i >= 0)\n    return seen"
+    seen = gridfuse.compile(text, device=device).f(np.array([0] * 256 + [2] * 2))
+    assert seen.view("u1").tolist() == [1, 0, 1]
