@@ -250,6 +250,66 @@ TEST_F(Jit, OneLongLaunchStops) {
   EXPECT_EQ(pairs(vectorView(many)).toVector<float>(), many);
 }
 
+TEST_F(Jit, AGraphKeepsItsTablesAfterTheirProgramIsGone) {
+  constexpr const char* kText = R"(
+TABLE = array([k * k % 7 for k in tuple(range(256))], f32)
+def f(x): return TABLE[x.astype(u8)]
+)";
+  const gf::Value input = gf::clone(vectorView(x), gridfuse_cuda(0));
+  const auto unloadDropped = [&] { compile("def f(x): return -x")(input); };
+  unloadDropped();
+  const long live = standInLiveAllocations();
+  compile(kText)(input);
+  unloadDropped();
+  EXPECT_EQ(standInLiveAllocations(), live);
+
+  // The first call, which uploads the table, is itself captured.
+  const Stream stream;
+  stream.beginCapture();
+  const gf::Value result = compile(kText).call({input.get()}, stream.options);
+  EXPECT_EQ(stream.endCapture(), CUDA_SUCCESS);
+  EXPECT_EQ(result.toVector<float>(), (Floats{1, 4, 2, 2}));
+  unloadDropped();
+  EXPECT_EQ(standInLiveAllocations(), live + 2);
+}
+
+TEST_F(Jit, AWarmGpuCallAtANewSizeOnlyLaunches) {
+  const gf::Function function = compile("def f(x): return 2 * x");
+  const gf::Value memory = gf::clone(vectorView(x), gridfuse_cuda(0));
+  const auto callsAt = [&](std::int64_t size) {
+    const gf::View in(memory.data<float>() + 2, {size}, {}, gridfuse_cuda(0));
+    const gf::View out(memory.data<float>(), {size}, {}, gridfuse_cuda(0));
+    const gridfuse_value result = out.get();
+    const long before = standInCalls();
+    function.call({in.get()}, {.out = &result, .out_count = 1});
+    return standInCalls() - before;
+  };
+  callsAt(2);
+  // The other three look for the context, push it and pop it.
+  EXPECT_EQ(callsAt(1), 4);
+}
+
+TEST_P(Compiled, ACallFromACallbackLeavesTheOuterOneAlone) {
+  struct Nested {
+    gf::Function function;
+    Floats result = Floats(4), inner;
+  } nested{compile("def f(x, k: int): return x[::-1] * k")};
+  gridfuse_callbacks callbacks{.context = &nested};
+  callbacks.allocate_result = [](void* context, size_t, gridfuse_value* array) {
+    Nested& self = *static_cast<Nested*>(context);
+    Floats pair{5, 6};
+    self.inner = self.function(vectorView(pair), 10).toVector<float>();
+    array->data = self.result.data();
+    return 0;
+  };
+  for (const float k : {2, 2, 3}) {
+    nested.function.call({vectorView(x).get(), gf::argument(static_cast<int>(k))},
+                         {.callbacks = &callbacks});
+    EXPECT_EQ(nested.result, (Floats{4 * k, 3 * k, 2 * k, k}));
+    EXPECT_EQ(nested.inner, (Floats{60, 50}));
+  }
+}
+
 TEST_P(Compiled, SixHundredArraysAndAnIndexError) {
   const gf::Function function = compile("def f(arrays, index): return sum(arrays)[index]");
   const gf::View view = vectorView(x);

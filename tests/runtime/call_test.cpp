@@ -176,10 +176,12 @@ TEST(GpuArrays, OnlyACallThatWaitsCannotBeCaptured) {
   const auto call = [&](Doubling doubling, const gridfuse_value& array) {
     return load(doubling, "cuda").call({array, gridfuse_int(2)}, stream.options);
   };
-  EXPECT_EQ(call({.isLarge = true}, input.get()).toVector<float>(), (Floats{4, 8, 12}));
+  const gf::Value captured = call({.isLarge = true}, input.get());
   EXPECT_TRUE(
       fails(GRIDFUSE_CALL_ERROR, "condition", [&] { call({.checks = true}, input.get()); }));
   EXPECT_TRUE(fails(GRIDFUSE_CALL_ERROR, "the host", [&] { call({}, vectorView(x).get()); }));
+  EXPECT_EQ(stream.endCapture(), CUDA_SUCCESS);
+  EXPECT_EQ(captured.toVector<float>(), (Floats{4, 8, 12}));
 }
 
 TEST(GpuArrays, ADroppedProgramHarmsNoCaptureAndNoGraph) {
@@ -192,8 +194,7 @@ TEST(GpuArrays, ADroppedProgramHarmsNoCaptureAndNoGraph) {
   stream.beginCapture();
   earlier.reset();
   load({}).call({input.get(), gridfuse_int(1)}, stream.options);
-  EXPECT_EQ(cuStreamEndCapture(static_cast<CUstream>(stream.options.stream), nullptr),
-            CUDA_SUCCESS);
+  EXPECT_EQ(stream.endCapture(), CUDA_SUCCESS);
   // This replaces the earlier program's module. The graph's stays.
   load({})(input, 1);
   EXPECT_EQ(standInLiveModules(), modules + 1);

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "gridfuse/gridfuse.hpp"
@@ -68,7 +69,7 @@ class Stream {
  public:
   Stream() { gf::check(gridfuse_create_stream(gridfuse_cuda(0), &options.stream)); }
   ~Stream() {
-    cuStreamEndCapture(static_cast<CUstream>(options.stream), nullptr);
+    std::ignore = endCapture();
     gridfuse_destroy_stream(gridfuse_cuda(0), options.stream);
   }
   Stream(const Stream&) = delete;
@@ -76,6 +77,9 @@ class Stream {
 
   void beginCapture() const {
     cuStreamBeginCapture(static_cast<CUstream>(options.stream), CU_STREAM_CAPTURE_MODE_GLOBAL);
+  }
+  [[nodiscard]] CUresult endCapture() const {
+    return cuStreamEndCapture(static_cast<CUstream>(options.stream), nullptr);
   }
 
   gridfuse_call_options options{};

@@ -1,14 +1,10 @@
-// The driver's calls for devices, contexts, streams, events and memory.
+// The driver's calls for devices and contexts.
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdlib>
-#include <cstring>
 #include <mutex>
-#include <optional>
-#include <set>
 
 #include "tests/stand_in/stand_in.h"
 #include "tests/stand_in/state.hpp"
@@ -16,22 +12,11 @@
 namespace gridfuse::stand_in {
 namespace {
 
-struct Event {
-  bool isTimed = true;
-  std::optional<std::chrono::steady_clock::time_point> time;
-};
-
 struct Objects {
   std::mutex mutex;
   /// How often each device's primary context is retained. A context's handle is its count's
   /// address.
   std::map<CUdevice, int> retained;
-  Handles<CUevent, Event> events;
-  Handles<CUmemoryPool, CUdevice> pools;
-  std::set<CUdeviceptr> allocations;
-  std::set<CUstream> capturing, brokenCaptures;
-  /// Those made during a capture.
-  std::set<CUdeviceptr> graphAllocations;
 };
 
 /// Never destroyed, since calls may come from other libraries' destructors.
@@ -69,12 +54,6 @@ void requireStarted() {
   require(state().started, "cuInit has not succeeded", CUDA_ERROR_NOT_INITIALIZED);
 }
 
-void useDevice(CUdevice device) {
-  requireStarted();
-  require(device >= 0 && device < state().gpus, "there is no such device",
-          CUDA_ERROR_INVALID_DEVICE);
-}
-
 CUdevice deviceOf(CUcontext context) {
   for (auto& [device, count] : objects().retained) {
     if (count > 0 && context == reinterpret_cast<CUcontext>(&count)) return device;
@@ -107,16 +86,6 @@ int attributeOf(CUdevice_attribute attribute) {
   }
 }
 
-void useUncapturedStream(CUstream stream) {
-  useStream(stream);
-  require(!objects().capturing.contains(stream), "a capturing stream cannot do that",
-          CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-}
-
-CUdeviceptr allocate(std::size_t size) {
-  return *objects().allocations.insert(state().memory.allocate(size)).first;
-}
-
 }  // namespace
 
 int State::maxSharedBytes() const {
@@ -145,18 +114,15 @@ long inspect(const std::function<long()>& figure) {
   return figure();
 }
 
+void useDevice(CUdevice device) {
+  requireStarted();
+  require(device >= 0 && device < state().gpus, "there is no such device",
+          CUDA_ERROR_INVALID_DEVICE);
+}
+
 CUdevice currentDevice() {
   requireStarted();
   return deviceOf(currentContext());
-}
-
-void breakCaptures() { objects().brokenCaptures = objects().capturing; }
-
-void useStream(CUstream stream) {
-  const CUdevice device = currentDevice();
-  if (stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) return;
-  require(state().streams[stream] == device, "a stream of another context",
-          CUDA_ERROR_INVALID_HANDLE);
 }
 
 }  // namespace gridfuse::stand_in
@@ -169,16 +135,6 @@ void standInFailCall(long n) {
 long standInCalls() {
   return inspect([] { return state().calls; });
 }
-long standInLiveAllocations() {
-  return inspect([] { return std::ssize(objects().allocations); });
-}
-long standInLiveEvents() {
-  return inspect([] { return objects().events.size(); });
-}
-long standInLiveStreams() {
-  return inspect([] { return state().streams.size(); });
-}
-
 CUresult cuGetErrorString(CUresult result, const char** text) {
   switch (result) {
     case CUDA_SUCCESS: *text = "no error"; break;
@@ -202,7 +158,7 @@ CUresult cuInit(unsigned flags) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  return call([&] { *version = CUDA_VERSION; });
+  return call([&] { *version = setting("GRIDFUSE_STAND_IN_VERSION", CUDA_VERSION); });
 }
 
 CUresult cuDeviceGetCount(int* count) {
@@ -275,183 +231,5 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   return call([&] {
     contextStack.depth = std::max(0, contextStack.depth - 1);
     if (context != nullptr) pushContext(context);
-  });
-}
-
-CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
-  return call([&] { *stream = state().streams.add(currentDevice()); });
-}
-
-CUresult cuStreamDestroy(CUstream stream) {
-  return release([&] { state().streams.remove(stream); });
-}
-CUresult cuStreamSynchronize(CUstream stream) {
-  return call([&] { useUncapturedStream(stream); });
-}
-
-CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
-  return call([&] {
-    useUncapturedStream(stream);
-    *id = reinterpret_cast<std::uintptr_t>(stream == nullptr ? CU_STREAM_LEGACY : stream);
-  });
-}
-
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
-  return call([&] {
-    useStream(stream);
-    *status = objects().capturing.contains(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE
-                                                   : CU_STREAM_CAPTURE_STATUS_NONE;
-  });
-}
-
-// No graph is made, and work still runs at once: a capture only refuses what a graph cannot hold.
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
-  return call([&] { objects().capturing.insert(stream); });
-}
-CUresult cuStreamEndCapture(CUstream stream, CUgraph* /*graph*/) {
-  return release([&] {
-    objects().capturing.erase(stream);
-    require(objects().brokenCaptures.erase(stream) == 0, "the GPU was waited for during a capture",
-            CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-  });
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
-  return release([&] { std::swap(*mode, current); });
-}
-
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
-  return call([&] {
-    useStream(stream);
-    objects().events[event];
-  });
-}
-
-CUresult cuEventCreate(CUevent* event, unsigned flags) {
-  return call([&] {
-    currentDevice();
-    *event = objects().events.add({.isTimed = (flags & CU_EVENT_DISABLE_TIMING) == 0});
-  });
-}
-
-CUresult cuEventDestroy(CUevent event) {
-  return release([&] { objects().events.remove(event); });
-}
-CUresult cuEventSynchronize(CUevent event) {
-  return call([&] { objects().events[event]; });
-}
-
-CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return call([&] {
-    useStream(stream);
-    objects().events[event].time = std::chrono::steady_clock::now();
-  });
-}
-
-// cuda.h renames this to a version that drivers before 12.8 lack.
-#undef cuEventElapsedTime
-extern "C" [[gnu::visibility("default")]] CUresult cuEventElapsedTime(float* milliseconds,
-                                                                      CUevent start, CUevent end) {
-  return call([&] {
-    const auto timeOf = [](const Event& event) {
-      require(event.isTimed && event.time, "an event has no time", CUDA_ERROR_INVALID_HANDLE);
-      return *event.time;
-    };
-    const auto elapsed = timeOf(objects().events[end]) - timeOf(objects().events[start]);
-    *milliseconds = std::chrono::duration<float, std::milli>(elapsed).count();
-  });
-}
-
-CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
-  return call([&] {
-    require(state().hasPools, "the GPU has no memory pools", CUDA_ERROR_NOT_SUPPORTED);
-    require(properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
-                properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE,
-            "a pool must be pinned memory of a device");
-    useDevice(properties->location.id);
-    *pool = objects().pools.add(properties->location.id);
-  });
-}
-
-CUresult cuMemPoolDestroy(CUmemoryPool pool) {
-  return release([&] { objects().pools.remove(pool); });
-}
-CUresult cuMemPoolTrimTo(CUmemoryPool pool, std::size_t /*keep*/) {
-  return call([&] { objects().pools[pool]; });
-}
-
-CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute /*attribute*/,
-                               void* /*value*/) {
-  return call([&] { objects().pools[pool]; });
-}
-
-CUresult cuMemAlloc(CUdeviceptr* address, std::size_t size) {
-  return call([&] {
-    currentDevice();
-    *address = allocate(size);
-  });
-}
-
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, std::size_t size, CUmemoryPool pool,
-                                 CUstream stream) {
-  return call([&] {
-    useStream(stream);
-    objects().pools[pool];
-    *address = allocate(size);
-    if (objects().capturing.contains(stream)) objects().graphAllocations.insert(*address);
-  });
-}
-
-CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-  return release([&] {
-    useStream(stream);
-    require(objects().graphAllocations.erase(address) == 1 || !objects().capturing.contains(stream),
-            "a capturing stream can free only a graph's memory");
-    require(objects().allocations.erase(address) == 1, "memory that is not allocated is freed");
-    state().memory.release(address);
-  });
-}
-
-CUresult cuMemFree(CUdeviceptr address) { return cuMemFreeAsync(address, nullptr); }
-
-CUresult cuMemHostRegister(void* address, std::size_t size, unsigned /*flags*/) {
-  return call([&] { state().memory.adopt({static_cast<std::byte*>(address), size}); });
-}
-
-CUresult cuMemHostUnregister(void* address) {
-  return release([&] { state().memory.release(reinterpret_cast<std::uintptr_t>(address)); });
-}
-
-CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, std::size_t count, CUstream stream) {
-  return call([&] {
-    useStream(stream);
-    require(to % sizeof value == 0, "a misaligned fill");
-    if (count == 0) return;
-    std::fill_n(reinterpret_cast<unsigned*>(state().memory.bytesAt(to, count * sizeof value)),
-                count, value);
-  });
-}
-
-CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, std::size_t size, CUstream stream) {
-  return call([&] {
-    useStream(stream);
-    if (size > 0) std::memcpy(state().memory.bytesAt(to, size), from, size);
-  });
-}
-
-CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t size, CUstream stream) {
-  return call([&] {
-    useStream(stream);
-    if (size > 0) std::memcpy(to, state().memory.bytesAt(from, size), size);
-  });
-}
-
-CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, std::size_t size, CUstream stream) {
-  return call([&] {
-    useStream(stream);
-    require(to + size <= from || from + size <= to, "the two sides of a copy overlap");
-    const DeviceMemory& memory = state().memory;
-    if (size > 0) std::memcpy(memory.bytesAt(to, size), memory.bytesAt(from, size), size);
   });
 }

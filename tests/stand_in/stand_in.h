@@ -7,6 +7,7 @@
  *
  *   GRIDFUSE_STAND_IN_GPUS     how many GPUs there are (1)
  *   GRIDFUSE_STAND_IN_ARCH     their compute capability (90)
+ *   GRIDFUSE_STAND_IN_VERSION  the driver's, as in 12010 (that of cuda.h)
  *   GRIDFUSE_STAND_IN_POOLS    0 if they have no memory pools
  *   GRIDFUSE_STAND_IN_FAIL_AT  as standInFailCall, from the start of the process
  *   GRIDFUSE_STAND_IN_PTXAS    the ptxas program, which must then assemble every module

@@ -60,10 +60,15 @@ CUresult release(const std::function<void()>& body);
 /// Reads a figure, without counting as a call.
 long inspect(const std::function<long()>& figure);
 
+/// Throws unless there is such a device.
+void useDevice(CUdevice device);
 /// The device of this thread's current context. Throws if there is none.
 CUdevice currentDevice();
 /// Throws unless the stream belongs to the current context.
 void useStream(CUstream stream);
+bool isCapturing(CUstream stream);
+/// For a call that a capture on any stream forbids, unless this thread's capture mode is relaxed.
+void requireNoCapture();
 /// For a call that waits for the whole GPU: every capture under way then ends in an error.
 void breakCaptures();
 
