@@ -5,7 +5,8 @@ pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET GLOBAL sleef)
 gridfuse_folder(runtime gridfuse_ir Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(gridfuse_runtime PRIVATE cereal::cereal PkgConfig::SLEEF)
 # Generic tuning clears small structs with `rep stos`, whose start-up is a fifth of a tiny call.
-target_compile_options(gridfuse_runtime PRIVATE -mtune=skylake)
+# Unless constants merge, a function's own table is built on the stack at each use.
+target_compile_options(gridfuse_runtime PRIVATE -mtune=skylake -fmerge-all-constants)
 set_source_files_properties(api/devices.cpp PROPERTIES
                             COMPILE_DEFINITIONS GRIDFUSE_VERSION="${PROJECT_VERSION}")
 
@@ -26,7 +27,7 @@ function(gridfuse_shared_library target file)
                                               $<INSTALL_INTERFACE:include>)
   # Worker threads never end, so the library must stay mapped. The disk cache uses the build id.
   target_link_options(${target} PRIVATE LINKER:--version-script=${exports}
-                                        LINKER:-Bsymbolic,-z,nodelete,--build-id)
+                                        LINKER:-Bsymbolic,-z,nodelete,--build-id,--wrap=__cxa_atexit)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} LINKER_LANGUAGE CXX
                                              LINK_DEPENDS ${exports})
 endfunction()

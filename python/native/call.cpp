@@ -110,7 +110,7 @@ void Call::finish(gridfuse_status status) {
 }
 
 void Call::takeLock() {
-  if (released_ != nullptr) PyEval_RestoreThread(std::exchange(released_, nullptr));
+  if (released_ != nullptr) restoreThread(std::exchange(released_, nullptr));
 }
 
 void Call::bumpVersions() {

@@ -4,6 +4,8 @@
 #define Py_LIMITED_API 0x030B0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <cxxabi.h>
+#include <unistd.h>
 
 #include <new>
 #include <utility>
@@ -67,11 +69,27 @@ Object makeTuple(Py_ssize_t count, const Item& item) {
   return tuple;
 }
 
+/// While Python shuts down, it ends a daemon thread that asks for its lock by unwinding its stack,
+/// which would abort the process here. So the thread sleeps instead, as it does from Python 3.14
+/// on.
+template <typename Body>
+void sleepingIfEnded(const Body& body) {
+  try {
+    body();
+  } catch (const abi::__forced_unwind&) {
+    for (;;) pause();
+  }
+}
+
+inline void restoreThread(PyThreadState* state) {
+  sleepingIfEnded([&] { PyEval_RestoreThread(state); });
+}
+
 /// Runs `body` where no C++ exception may pass. False, with a Python exception set, if it failed.
 template <typename Body>
 bool attempt(const Body& body) noexcept {
   try {
-    body();
+    sleepingIfEnded(body);
     return true;
   } catch (const PythonError&) {
     return false;
@@ -121,7 +139,7 @@ template <typename Body>
 auto withoutLock(const Body& body) {
   PyThreadState* state = PyEval_SaveThread();
   const auto result = body();
-  PyEval_RestoreThread(state);
+  restoreThread(state);
   return result;
 }
 

@@ -71,6 +71,33 @@ def test_a_child_calls_and_compiles_after_fork():
     assert printed == ["0", "0.0"]
 
 
+DAEMONS = {
+    "calling": "f(np.ones(100_000), 1)",
+    "parsing": "gridfuse.compile(TEXT * 50)",
+    "compiling": "gridfuse.compile(TEXT + f'# {time.time()}').total(np.ones(3), 1)",
+}
+
+
+@pytest.mark.parametrize("work", DAEMONS)
+def test_the_process_may_exit_while_a_daemon_thread_works(work):
+    printed = run_python(f"""
+        import ctypes
+        # This runs after every static destructor of gridfuse, as another library's might.
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc.usleep, ctypes.c_size_t(100_000), None)
+
+        import gridfuse, numpy as np, threading, time
+        f, begun = gridfuse.compile(TEXT).total, threading.Event()
+        def work():
+            while True:
+                {DAEMONS[work]}
+                begun.set()
+        threading.Thread(target=work, daemon=True).start()
+        print(begun.wait())
+    """)
+    assert printed == ["True"]
+
+
 def test_a_pytorch_without_the_exchange_table():
     printed = run_python("""
         import gridfuse, torch
