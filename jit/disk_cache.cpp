@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "jit/environment.hpp"
 #include "runtime/host/descriptor.hpp"
+#include "runtime/host/system.hpp"
 
 namespace gridfuse {
 namespace {

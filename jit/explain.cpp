@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
-#include <set>
 
 namespace gridfuse {
 namespace {
@@ -13,17 +12,9 @@ std::string counted(std::size_t count, std::string_view noun) {
 }
 
 /// As in "lines 3-5, 9".
-std::string printLines(const std::vector<int>& given) {
-  const std::set<int> lines(given.begin(), given.end());
-  std::vector<std::string> runs;
-  for (const int line : lines) {
-    if (lines.contains(line - 1)) continue;
-    int last = line;
-    while (lines.contains(last + 1)) ++last;
-    runs.push_back(last == line ? std::to_string(line) : fmt::format("{}-{}", line, last));
-  }
+std::string printLines(const std::vector<int>& lines) {
   if (lines.empty()) return "no line";
-  return fmt::format("line{} {}", lines.size() == 1 ? "" : "s", fmt::join(runs, ", "));
+  return fmt::format("line{} {}", lines.size() == 1 ? "" : "s", printRuns(lines));
 }
 
 std::string dotString(std::string_view text) {
@@ -36,6 +27,16 @@ std::string dotString(std::string_view text) {
 }
 
 }  // namespace
+
+std::string printRuns(std::span<const int> lines) {
+  std::vector<std::string> runs;
+  for (std::size_t first = 0, last = 0; first < lines.size(); first = ++last) {
+    while (last + 1 < lines.size() && lines[last + 1] == lines[last] + 1) ++last;
+    runs.push_back(first == last ? fmt::to_string(lines[first])
+                                 : fmt::format("{}-{}", lines[first], lines[last]));
+  }
+  return fmt::to_string(fmt::join(runs, ", "));
+}
 
 std::string explainAsText(const Explanation& explanation) {
   const Report& report = explanation.report;

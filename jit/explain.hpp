@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "ir/plan.hpp"
@@ -13,6 +14,9 @@ struct Explanation {
   const Report& report;
   const SourceFile& source;
 };
+
+/// Rising line numbers, as in "3, 7-9".
+std::string printRuns(std::span<const int> lines);
 
 std::string explainAsText(const Explanation& explanation);
 std::string explainAsJson(const Explanation& explanation);

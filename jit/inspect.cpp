@@ -76,8 +76,7 @@ bool setLayouts(Signature& signature, Layout (*layout)(int rank)) {
 }
 
 std::string emitPackage(Subject subject) {
-  std::vector<Machine> machines{
-      {DeviceKind::Cpu, 64}, {DeviceKind::Cpu, 32}, {DeviceKind::Cpu, 16}};
+  std::vector<Machine> machines(kHostMachines.begin(), kHostMachines.end());
   if (subject.machine.isGpu()) machines.push_back(subject.machine);
   Package package = emptyPackage(subject.module, subject.function.name);
   package.entry = subject.function.entry;

@@ -7,7 +7,6 @@
 #include "ir/verify.hpp"
 #include "jit/backward.hpp"
 #include "jit/dumps.hpp"
-#include "jit/environment.hpp"
 #include "jit/large_stack.hpp"
 #include "jit/partition.hpp"
 #include "passes/gradient/gradient.hpp"
@@ -65,7 +64,7 @@ Compilation compilationOf(const Module& module, const FunctionName& name,
     job.trace.dump = dumpInto(folder, name.entry);
   }
   job.trace.verify = environment("GRIDFUSE_VERIFY") == "1";
-  job.trace.lines = perfFolder() != nullptr;
+  job.trace.lines = !perfFolder().empty();
   job.scheduleSeed = std::strtoull(environment("GRIDFUSE_SCHEDULE_SEED").c_str(), nullptr, 10);
   return job;
 }

@@ -1,7 +1,6 @@
 #include "jit/bench/measure.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <deque>
 #include <functional>
 #include <vector>
@@ -9,6 +8,7 @@
 #include "gridfuse/gridfuse.hpp"
 #include "ir/diagnostic.hpp"
 #include "runtime/arrays/values.hpp"
+#include "runtime/plans/profile.hpp"
 
 namespace gridfuse {
 namespace {
@@ -21,10 +21,6 @@ constexpr std::size_t kMostProfiles = 15;
 /// Throws the failure of a C function again.
 void check(gridfuse_status status) {
   if (status != GRIDFUSE_OK) throw Error(static_cast<ErrorKind>(status - 1), gridfuse_last_error());
-}
-
-double now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
 /// Calls one function again and again, on copies of the arrays that it assigns into.
@@ -76,11 +72,11 @@ class Caller {
   double time() {
     restore();
     gf::Value result;
-    const double start = now();
+    const Stopwatch clock;
     check(gridfuse_call(function_, arguments_.data(), arguments_.size(), result.reset(), 1,
                         &options_));
     check(gridfuse_synchronize(device_, options_.stream));
-    return now() - start;
+    return clock.seconds();
   }
 
  private:
@@ -125,10 +121,10 @@ template <class Attempt, class Seconds>
 auto sortedAttempts(double budget, std::size_t most, const Attempt& attempt,
                     const Seconds& secondsOf) {
   std::vector<decltype(attempt())> results;
-  const double end = now() + budget;
+  const Stopwatch clock;
   do {
     results.push_back(attempt());
-  } while (results.size() < most && now() < end);
+  } while (results.size() < most && clock.seconds() < budget);
   std::ranges::sort(results, {}, secondsOf);
   return results;
 }
@@ -141,9 +137,9 @@ Measurement measure(gridfuse_function* function, std::span<const gridfuse_value>
   Measurement measurement;
 
   const std::int64_t compiles = gridfuse_stats().compiles;
-  const double start = now();
+  const Stopwatch clock;
   caller.compile();
-  measurement.compileSeconds = now() - start;
+  measurement.compileSeconds = clock.seconds();
   caller.protectWritten();
   const Measurement::Profile first = caller.profile();
   measurement.compileSeconds += first->compile_seconds;

@@ -8,6 +8,9 @@
 #include <span>
 #include <vector>
 
+#include "jit/explain.hpp"
+#include "runtime/arrays/array.hpp"
+
 namespace gridfuse {
 namespace {
 
@@ -20,11 +23,6 @@ std::span<const KernelProfile> kernelsOf(const Measurement& measurement) {
 
 std::vector<int> linesOf(const KernelProfile& kernel) {
   return {kernel.lines, kernel.lines + kernel.line_count};
-}
-
-std::string deviceOf(const Measurement& measurement) {
-  const gridfuse_device device = measurement.profile->device;
-  return device.kind == GRIDFUSE_CPU ? "cpu" : fmt::format("cuda:{}", device.index);
 }
 
 double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
@@ -64,18 +62,6 @@ std::string scaled(double value, std::initializer_list<const char*> units) {
 std::string timeText(double seconds) { return scaled(1e9 * seconds, {"ns", "µs", "ms", "s"}); }
 std::string bytesText(double bytes) { return scaled(bytes, {"B", "kB", "MB", "GB", "TB"}); }
 
-/// As in "3, 7-9".
-std::string rangesText(std::vector<int> lines) {
-  std::ranges::sort(lines);
-  std::vector<std::string> ranges;
-  for (std::size_t first = 0, last = 0; first < lines.size(); first = ++last) {
-    while (last + 1 < lines.size() && lines[last + 1] == lines[last] + 1) ++last;
-    ranges.push_back(first == last ? fmt::to_string(lines[first])
-                                   : fmt::format("{}-{}", lines[first], lines[last]));
-  }
-  return fmt::to_string(fmt::join(ranges, ", "));
-}
-
 std::string callsText(const Measurement& measurement) {
   const bool gpu = measurement.profile->device.kind == GRIDFUSE_CUDA;
   const auto row = [](const char* name, const std::string& amount, const std::string& remark) {
@@ -109,7 +95,7 @@ std::string kernelsText(const Measurement& measurement) {
     text += fmt::format(
         kRow, index++, kernel.name, width, kernel.launches, timeText(kernel.seconds),
         fmt::format("{:.0f}%", 100 * ratio(kernel.seconds, total)), bytesText(kernel.bytes),
-        fmt::format("{:.0f}%", 100 * use), rangesText(linesOf(kernel)));
+        fmt::format("{:.0f}%", 100 * use), printRuns(linesOf(kernel)));
   }
   if (inCache)
     text += "  A kernel can pass 100% of the bandwidth when its data stays in a cache.\n";
@@ -152,8 +138,8 @@ std::string dump(const Json& json, int indent) {
 
 std::string benchText(const Measurement& measurement, std::string_view entry,
                       const gridfuse_source& source) {
-  const std::string calls =
-      fmt::format("{} on {}\n{}\n", entry, deviceOf(measurement), callsText(measurement));
+  const std::string calls = fmt::format(
+      "{} on {}\n{}\n", entry, nameOf(measurement.profile->device), callsText(measurement));
   if (kernelsOf(measurement).empty()) return calls + "No kernel ran.\n";
   return calls + kernelsText(measurement) + "\n" + listingText(measurement, source);
 }
@@ -174,7 +160,7 @@ std::string benchJson(const Measurement& measurement, std::string_view entry) {
     lines.push_back({{"line", line}, {"seconds", use.seconds}, {"kernels", use.kernels}});
   }
   return dump({{"entry", entry},
-               {"device", deviceOf(measurement)},
+               {"device", nameOf(measurement.profile->device)},
                {"compile_seconds", measurement.compileSeconds},
                {"from_cache", measurement.fromCache},
                {"first_call_seconds", measurement.firstSeconds},
@@ -196,10 +182,10 @@ std::string benchTrace(const Measurement& measurement, std::string_view entry) {
         {"name", name}, {"ph", phase}, {"pid", 1}, {"tid", 1}, {"args", std::move(arguments)}});
   };
   add("process_name", "M", {{"name", entry}});
-  add("thread_name", "M", {{"name", deviceOf(measurement)}});
+  add("thread_name", "M", {{"name", nameOf(measurement.profile->device)}});
   for (const gridfuse_launch_profile& launch : std::span(profile.launches, profile.launch_count)) {
     const KernelProfile& kernel = profile.kernels[launch.kernel];
-    Json& event = add(kernel.name, "X", {{"lines", rangesText(linesOf(kernel))}});
+    Json& event = add(kernel.name, "X", {{"lines", printRuns(linesOf(kernel))}});
     event["ts"] = 1e6 * launch.start;
     event["dur"] = 1e6 * launch.seconds;
   }

@@ -1,12 +1,10 @@
-#include <map>
-#include <mutex>
+#include <atomic>
 
 #include "runtime/api/guard.hpp"
 #include "runtime/arrays/copy.hpp"
 #include "runtime/arrays/values.hpp"
 #include "runtime/call/placement.hpp"
 #include "runtime/cuda/gpu.hpp"
-#include "runtime/host/fork_delay.hpp"
 #include "runtime/host/system.hpp"
 #include "runtime/plans/profile.hpp"
 #include "runtime/programs/compiler.hpp"
@@ -63,8 +61,7 @@ double measureBandwidth(gridfuse_device device) {
 std::string describeGpus() {
   std::string text;
   try {
-    int version = 0;
-    check(driver().driverVersion(&version), "query the driver");
+    const int version = driverVersion();
     text = fmt::format("driver: CUDA {}.{}\n", version / 1000, version % 1000 / 10);
     for (int index = 0; index < gpuCount(); ++index) {
       const GpuInfo gpu = describeGpu(index);
@@ -102,11 +99,10 @@ gridfuse_status gridfuse_find_device(const char* name, gridfuse_device* device) 
 
 gridfuse_status gridfuse_bandwidth(gridfuse_device device, double* bytes_per_second) {
   return guarded([&] {
-    static std::mutex mutex;
-    static auto& known = *new std::map<std::string, double>;
-    const ForkDelay delay;
-    const std::lock_guard lock(mutex);
-    double& bandwidth = known[nameOf(checkedDevice(device))];
+    // No lock, which a fork would have to wait for. Two threads may both measure.
+    static constinit std::atomic<double> ofHost = 0;
+    std::atomic<double>& bandwidth =
+        isGpu(checkedDevice(device)) ? Gpu::get(device.index).bandwidth : ofHost;
     if (bandwidth == 0) bandwidth = measureBandwidth(checkedDevice(device));
     required(bytes_per_second, "bytes_per_second") = bandwidth;
   });

@@ -1,5 +1,6 @@
 #include "runtime/call/placement.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 #include "runtime/arrays/array.hpp"
@@ -71,9 +72,8 @@ Machine machineOf(gridfuse_device device) {
 }
 
 Machine parseArch(std::string_view arch) {
-  for (const int vectorBytes : {16, 32, 64}) {
-    if (const Machine machine{DeviceKind::Cpu, vectorBytes}; machine.arch() == arch) return machine;
-  }
+  const auto* host = std::ranges::find(kHostMachines, arch, &Machine::arch);
+  if (host != kHostMachines.end()) return *host;
   const int capability = numberAfter("sm_", arch).value_or(0);
   if (capability < kOldestCapability || capability > 999) {
     reject(ErrorKind::Device,

@@ -25,6 +25,12 @@ cuda::Device deviceAt(int index) {
 
 }  // namespace
 
+int driverVersion() {
+  int version = 0;
+  check(driver().driverVersion(&version), "query the driver");
+  return version;
+}
+
 int gpuCount() {
   int count = 0;
   check(driver().deviceCount(&count), "count the GPUs");
@@ -65,6 +71,10 @@ Gpu::Gpu(int index) : index_(index), info_(describeGpu(index)) {
   if (info_.machine.computeCapability < kOldestCapability) {
     reject(ErrorKind::Device, "the GPU {} is {}, and gridfuse needs sm_{} or later", info_.name,
            info_.machine.arch(), kOldestCapability);
+  }
+  // Code for earlier GPUs is in a PTX that any driver with our calls can read.
+  if (info_.machine.computeCapability >= 90 && driverVersion() < 12010) {
+    reject(ErrorKind::Device, "the GPU {} needs a driver for CUDA 12.1 or later", info_.name);
   }
   const cuda::Device device = deviceAt(index);
   const OutsideCapture outside;

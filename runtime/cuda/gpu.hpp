@@ -24,6 +24,8 @@ struct GpuInfo {
   bool hasPools = false;  ///< a virtual GPU may have none
 };
 
+/// As in 12010, for CUDA 12.1.
+int driverVersion();
 int gpuCount();
 /// Starts no context.
 GpuInfo describeGpu(int index);
@@ -51,6 +53,8 @@ class Gpu {
 
   /// Plan::counters for a stream that is not capturing; 0 if too many streams have asked.
   Bits counters(cuda::Stream stream);
+
+  std::atomic<double> bandwidth = 0;  ///< see gridfuse_bandwidth; 0 until it is measured
 
  private:
   struct Counters {

@@ -8,20 +8,21 @@
 
 #include "runtime/host/jit_dump.hpp"
 #include "runtime/host/routines.hpp"
+#include "runtime/reject.hpp"
 
 namespace gridfuse {
 namespace {
 
 void requireInside(const KernelCode& code, std::int64_t offset, std::int64_t bytes) {
   if (offset < 0 || offset > std::ssize(code.image) - bytes) {
-    throw Error(ErrorKind::File, "the code of kernel " + code.name + " is damaged");
+    reject(ErrorKind::File, "the code of kernel {} is damaged", code.name);
   }
 }
 
-[[noreturn]] void throwSystemError(const std::string& action) {
+[[noreturn]] void throwSystemError(const char* action) {
   const int cause = errno;
-  throw Error(cause == ENOMEM ? ErrorKind::Memory : ErrorKind::Device,
-              "cannot " + action + ": " + std::generic_category().message(cause));
+  reject(cause == ENOMEM ? ErrorKind::Memory : ErrorKind::Device, "cannot {}: {}", action,
+         std::generic_category().message(cause));
 }
 
 }  // namespace
@@ -39,8 +40,9 @@ HostCode::HostCode(const KernelCode& code) : pages_(nullptr, Unmap{code.image.si
   for (const KernelCode::Import& import : code.imports) {
     const HostRoutine routine = findHostRoutine(import.name);
     if (routine == nullptr) {
-      throw Error(ErrorKind::File, "kernel " + code.name + " needs the routine " + import.name +
-                                       ", which this version of gridfuse lacks");
+      reject(ErrorKind::File,
+             "kernel {} needs the routine {}, which this version of gridfuse lacks", code.name,
+             import.name);
     }
     requireInside(code, import.offset, sizeof routine);
     std::memcpy(pages_.get() + import.offset, &routine, sizeof routine);

@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 
 #include "runtime/arrays/array.hpp"
 #include "runtime/host/descriptor.hpp"
+#include "runtime/host/system.hpp"
 #include "runtime/reject.hpp"
 
 // The format is in Linux's tools/perf/Documentation/jitdump-specification.txt.
@@ -64,14 +64,11 @@ std::string codeRecord(const KernelCode& code, std::string_view bytes, Long inde
 
 }  // namespace
 
-const char* perfFolder() {
-  const char* folder = secure_getenv("GRIDFUSE_PERF_DIR");
-  return folder != nullptr && *folder != 0 ? folder : nullptr;
-}
+std::string perfFolder() { return environment("GRIDFUSE_PERF_DIR"); }
 
 void announceToPerf(const KernelCode& code, const char* pages) {
-  const char* folder = perfFolder();
-  if (folder == nullptr) return;
+  const std::string folder = perfFolder();
+  if (folder.empty()) return;
   static constinit std::mutex mutex;
   static constinit pid_t writer = 0;  // a child of fork starts a file of its own
   static constinit Long count = 0;

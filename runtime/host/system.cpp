@@ -5,14 +5,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <fstream>
 #include <limits>
 #include <sstream>
 
-#include "ir/diagnostic.hpp"
 #include "runtime/reject.hpp"
 
 namespace gridfuse {
@@ -73,18 +71,22 @@ Quota readQuota(const std::string& membership, const std::filesystem::path& moun
   return quota;
 }
 
+std::string environment(const char* name) {
+  const char* value = secure_getenv(name);
+  return value != nullptr ? value : "";
+}
+
 Machine hostMachine() {
   const bool hasV3 = __builtin_cpu_supports("x86-64-v3") != 0;
   const bool hasV4 = __builtin_cpu_supports("x86-64-v4") != 0;
   const Machine best{DeviceKind::Cpu, hasV4 ? 64 : hasV3 ? 32 : 16};
-  const char* limit = std::getenv("GRIDFUSE_HOST_ARCH");
-  if (limit == nullptr || *limit == 0) return best;
-  for (const int vectorBytes : {16, 32, 64}) {
-    if (Machine{DeviceKind::Cpu, vectorBytes}.arch() == limit)
-      return {DeviceKind::Cpu, std::min(vectorBytes, best.vectorBytes)};
+  const std::string limit = environment("GRIDFUSE_HOST_ARCH");
+  if (limit.empty()) return best;
+  const auto* named = std::ranges::find(kHostMachines, limit, &Machine::arch);
+  if (named == kHostMachines.end()) {
+    reject(ErrorKind::Device, "GRIDFUSE_HOST_ARCH must be x86-64, x86-64-v3 or x86-64-v4");
   }
-  throw Error(ErrorKind::Device,
-              "error: GRIDFUSE_HOST_ARCH must be x86-64, x86-64-v3 or x86-64-v4");
+  return {DeviceKind::Cpu, std::min(named->vectorBytes, best.vectorBytes)};
 }
 
 std::string hostName() {
@@ -100,7 +102,7 @@ std::string hostName() {
 }
 
 int threadCount() {
-  if (const char* setting = std::getenv("GRIDFUSE_THREADS"); setting != nullptr && *setting != 0) {
+  if (const std::string setting = environment("GRIDFUSE_THREADS"); !setting.empty()) {
     const std::string_view text(setting);
     int count = 0;
     const char* end = std::from_chars(text.begin(), text.end(), count).ptr;

@@ -2,6 +2,7 @@
 
 #include <xmmintrin.h>
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -10,6 +11,12 @@
 
 namespace gridfuse {
 
+/// Empty if the variable is not set, or the process has more rights than its user.
+std::string environment(const char* name);
+
+/// The widest first.
+inline constexpr std::array kHostMachines{
+    Machine{DeviceKind::Cpu, 64}, Machine{DeviceKind::Cpu, 32}, Machine{DeviceKind::Cpu, 16}};
 Machine hostMachine();
 std::string hostName();
 

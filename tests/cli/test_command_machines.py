@@ -72,3 +72,16 @@ def test_each_driver_call_of_a_whole_process_fails_cleanly(cli, build_folder):
         assert ("cannot" in done.stderr) if done.returncode else (done.stdout == "[2 4]\n")
         statuses.append(done.returncode)
     assert sum(statuses) > 15
+
+
+@pytest.mark.parametrize(("arch", "works"), [("80", True), ("90", False)])
+def test_auto_passes_over_a_gpu_whose_driver_is_too_old(cli, build_folder, arch, works):
+    settings = os.environ | {
+        "LD_LIBRARY_PATH": str(build_folder / "tests" / "stand_in"),
+        "GRIDFUSE_STAND_IN_ARCH": arch,
+        "GRIDFUSE_STAND_IN_VERSION": "12000",
+    }
+    words = "run", "f.expr", "x=[1,2]", "--device"
+    assert cli(*words, "auto", program="def f(x): return 2 * x", env=settings).stdout == "[2 4]\n"
+    done = cli(*words, "cuda", env=settings, status=0 if works else 1)
+    assert ("needs a driver for CUDA 12.1" in done.stderr) != works
