@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "frontend/syntax/exit_delay.hpp"
 #include "frontend/syntax/text.hpp"
 
 namespace gridfuse::frontend {
@@ -77,6 +78,7 @@ class ContextStack {
 void recognise(std::string_view text, Places places,
                const std::function<void(GridfuseParser::StatementContext&)>& endStatement,
                const std::function<void(GridfuseParser::FileContext&)>& endFile) {
+  const ExitDelay delay;
   antlr4::ANTLRInputStream characters{std::string(text)};
   GridfuseLexer lexer(&characters);
   antlr4::ListTokenSource source(layOut(lexer, text, places));

@@ -73,7 +73,7 @@ def test_a_child_calls_and_compiles_after_fork():
 
 DAEMONS = {
     "calling": "f(np.ones(100_000), 1)",
-    "parsing": "gridfuse.compile(TEXT * 50)",
+    "parsing": "gridfuse.compile(TEXT * 500)",
     "compiling": "gridfuse.compile(TEXT + f'# {time.time()}').total(np.ones(3), 1)",
 }
 
@@ -94,6 +94,7 @@ def test_the_process_may_exit_while_a_daemon_thread_works(work):
                 begun.set()
         threading.Thread(target=work, daemon=True).start()
         print(begun.wait())
+        time.sleep(0.01)
     """)
     assert printed == ["True"]
 
