@@ -69,6 +69,21 @@ Range fitted(Range range, Type type) {
   return range.low < whole.low || range.high > whole.high ? whole : Range{range.low, range.high};
 }
 
+/// Only a short table's elements are known, such as the offsets of a stencil.
+Range ofRead(Expr read) {
+  constexpr std::size_t kLongestTable = 1024;
+  const Grid table = read->grid();
+  if (table->kind != GridKind::Table || table->values.size() > kLongestTable) return kAnyFloat;
+  Range range =
+      read->mask().isTrue() && !table->values.empty() ? Range{INFINITY, -INFINITY} : Range{0, 0};
+  for (const Bits bits : table->values) {
+    const double value = Scalar{table->type, bits}.asFloat();
+    if (std::isnan(value)) return kAnyFloat;
+    range = {std::min(range.low, value), std::max(range.high, value)};
+  }
+  return range;
+}
+
 bool usesSymbol(Expr expr, const std::function<bool(Expr)>& matches) {
   bool found = false;
   visit(expr, [&](Expr node) { found |= node.op() == Op::Symbol && matches(node); }, kSymbol);
@@ -96,7 +111,7 @@ class Measure::RangeFinder {
       return {static_cast<double>(side.low), static_cast<double>(side.high)};
     }
     if (op == Op::Const || op == Op::Symbol) return ofLeaf(expr);
-    if (op == Op::Read) return kAnyFloat;
+    if (op == Op::Read) return ofRead(expr);
     if (expr.type() == Type::I64 && (op == Op::Add || op == Op::Mul)) return ofSum(expr);
     const Range a = (*this)(expr.operand(0));
     const Range b = (*this)(expr->operands.back());
