@@ -42,7 +42,7 @@ Value Evaluator::call(Value callee, Arguments arguments) {
   }
   if (callee.is<ElementType>()) {
     arguments.keywords.emplace_back("dtype", callee);
-    callee = library("asarray");
+    callee = library("_scalar_type");
   }
   if (const Overloaded* overloaded = callee.as<Overloaded>())
     callee = resolve(*overloaded, arguments);

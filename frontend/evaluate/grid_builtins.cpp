@@ -191,6 +191,21 @@ Value indexSpace(Evaluator& evaluator, Given given) {
   return keep(std::move(space));
 }
 
+/// `given` is a value, and its new type or None. A scalar stays one, as it does in `f32(x)`.
+const Array* converted(Evaluator& evaluator, Given given) {
+  Context& context = evaluator.context;
+  const Value source =
+      given[0].is<Generator>() ? makeList(context, evaluator.expand(given[0])) : given[0];
+  return &toArray(context, source,
+                  given[1].is<None>() ? std::nullopt : std::optional(toType(context, given[1])));
+}
+
+/// An argument of rank 0 is not one, since it may be the caller's array.
+bool isComputedScalar(Value value) {
+  const Array* array = value.as<Array>();
+  return array != nullptr && array->isScalar && !array->storage->isArgument;
+}
+
 void addTypeBuiltins(Builtins& builtins) {
   builtins.add("dtype", "type",
                [](Evaluator& e, Given x) { return typeValue(toType(e.context, x[0])); });
@@ -200,11 +215,17 @@ void addTypeBuiltins(Builtins& builtins) {
                [](Evaluator& e, Given x) { return resultType(e.context, x[0], floatType); });
   builtins.add("_default_float", "",
                [](Evaluator& e, Given /*none*/) { return typeValue(e.context.defaultFloat); });
+  builtins.add("_scalar_type", "a dtype=", converted);
   builtins.add("asarray", "a dtype=", [](Evaluator& e, Given x) {
-    const Value source = x[0].is<Generator>() ? makeList(e.context, e.expand(x[0])) : x[0];
-    return &toArray(e.context, source,
-                    x[1].is<None>() ? std::nullopt : std::optional(toType(e.context, x[1])));
+    const Array* array = converted(e, x);
+    // The library's own calls convert results, which must stay scalars.
+    if (e.context.inPrelude || !isComputedScalar(array)) return array;
+    Array* writable = arrayOf(fieldOf(e.context, *array));
+    writable->isScalar = false;
+    return static_cast<const Array*>(writable);
   });
+  builtins.add("_is_computed_scalar", "x",
+               [](Evaluator& /*e*/, Given x) { return boolean(isComputedScalar(x[0])); });
   builtins.add("_cast", "a dtype", [](Evaluator& e, Given x) {
     const Type type = toType(e.context, x[1]);
     const Array& array =

@@ -55,6 +55,14 @@ Expr equals(Evaluator& evaluator, Value a, Value b, int depth = 0) {
   kCallLimit.enforce(depth, context.location);
   if (isElementwise(a, b)) return truthOf(context, evaluator.binary(Operator::Equal, a, b));
   if (a.is<ElementType>() || b.is<ElementType>()) return boolean(asType(a) == asType(b));
+  if (const Range *x = a.as<Range>(), *y = b.as<Range>(); x != nullptr && y != nullptr) {
+    return eq(x->count, y->count) & (eq(x->count, 0) | eq(x->start, y->start)) &
+           (le(x->count, 1) | eq(x->step, y->step));
+  }
+  if (const Slice *x = a.as<Slice>(), *y = b.as<Slice>(); x != nullptr && y != nullptr) {
+    return equals(evaluator, makeTuple(context, {x->start, x->stop, x->step}),
+                  makeTuple(context, {y->start, y->stop, y->step}), depth + 1);
+  }
   if (!isSequence(a) || a.is<List>() != b.is<List>() || !isSequence(b)) return isSame(a, b);
   const Values& left = *itemsOf(context, a);
   const Values& right = *itemsOf(context, b);

@@ -93,7 +93,7 @@ class SubscriptReader {
     Subscripted result{viewOf(context_, array_, sizes_, indexes_)};
     result.view.mask = mask_;
     result.view.checks = checks_;
-    result.copies = hasArrays_ || (sizes_.empty() && !hasEllipsis_);
+    result.copies = hasArrays_ || hasArrayOfNoAxes_ || (sizes_.empty() && !hasEllipsis_);
     result.repeats = repeats_;
     return result;
   }
@@ -143,6 +143,7 @@ class SubscriptReader {
       if (number && number.type() == Type::Bool) {
         context_.refuse("a single bool cannot be an index", "use int() of it, or an 'if'");
       }
+      hasArrayOfNoAxes_ = hasArrayOfNoAxes_ || (array != nullptr && !array->isScalar);
       return {.integer = toInteger(context_, value, "an index")};
     }
     if (isInexact(array->type)) {
@@ -326,6 +327,8 @@ class SubscriptReader {
   std::vector<Part> parts_;
   bool hasEllipsis_ = false;
   bool hasArrays_ = false;
+  /// It indexes as an integer does, but NumPy copies for it.
+  bool hasArrayOfNoAxes_ = false;
   bool repeats_ = false;
   std::size_t arraysAt_ = std::numeric_limits<std::size_t>::max();
   Exprs arrayShape_;

@@ -11,6 +11,7 @@ TABLE = """
     np.abs(a, dtype=f64), equal(a, a[::-1], dtype=bool), less(a, 2, dtype=bool)
     np.sum(a, initial=1.5), prod(a[1:3], initial=1.5), nanvar(a, ddof=7) > 0
     divide.reduce(a + True), logical_xor.accumulate(a), logical_xor.reduce(a.reshape(2, 3), None)
+    average(a, weights=ones(6, f32)), take(a, 1)
     a + finfo(float).tiny > 0, a * finfo(f32).eps, a.astype("<c16")
 """
 
