@@ -1,5 +1,6 @@
 #include "runtime/api/guard.hpp"
 
+#include <cstdio>
 #include <cstring>
 #include <new>
 
@@ -12,9 +13,9 @@ namespace {
 thread_local char lastError[8192];
 
 gridfuse_status report(ErrorKind kind, const char* prefix, const char* text) {
-  const auto end = fmt::format_to_n(lastError, sizeof lastError - 1, "{}{}", prefix, text);
-  char* last = end.out;
-  if (end.size >= sizeof lastError) {
+  const int length = std::snprintf(lastError, sizeof lastError, "%s%s", prefix, text);
+  char* last = lastError + std::strlen(lastError);
+  if (last < lastError + length) {
     // Never end inside a character.
     do {
       --last;

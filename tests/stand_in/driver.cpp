@@ -178,7 +178,7 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
   return call([&] {
     useDevice(device);
-    *fmt::format_to_n(name, size - 1, "Stand-in GPU").out = '\0';
+    std::snprintf(name, size, "Stand-in GPU");
   });
 }
 

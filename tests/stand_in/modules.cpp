@@ -70,7 +70,7 @@ void writeErrorLog(const std::string& message, std::span<const CUjit_option> opt
     if (options[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
       size = reinterpret_cast<std::uintptr_t>(values[i]);
   }
-  if (log != nullptr && size > 0) *fmt::format_to_n(log, size - 1, "{}", message).out = '\0';
+  if (log != nullptr && size > 0) std::snprintf(log, size, "%s", std::string(message).c_str());
 }
 
 Program load(const char* text) {
