@@ -55,9 +55,25 @@ class InteriorFinder {
         for (const Expr value : {a, a - b}) {
           if (!b.asInt() && require({value, b - 1 - value})) return value;
         }
-        return node;
+        [[fallthrough]];
+      case Op::FloorDiv: {
+        const Expr quotient = sharedQuotient(a, b);
+        return !quotient ? node : node.op() == Op::Mod ? a - quotient * b : quotient;
+      }
       default: return node;
     }
+  }
+
+  /// A reshape's long rows seldom end inside a short box. This requires that they do not.
+  Expr sharedQuotient(Expr dividend, Expr divisor) {
+    if (dividend->has(kWraps | kRead | kCheck) || divisor->has(kWraps) || !isFixed_(divisor))
+      return {};
+    const auto [low, high] = boundsOver(dividend, here_);
+    const std::int64_t width = low && high ? (high - low).asInt().value_or(0) : 0;
+    if (width <= 0 || nominal(divisor) < 2.0 * static_cast<double>(width)) return {};
+    const Expr quotient = floorDiv(low, divisor);
+    holds_ = holds_ & le(1, divisor) & lt(high, (quotient + 1) * divisor);
+    return quotient;
   }
 
   /// If none of `sums` is negative in the middle of the domain, requires that of the box too.

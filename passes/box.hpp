@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
+
 #include "passes/indexing.hpp"
+#include "passes/nest.hpp"
 
 namespace gridfuse::passes {
 
@@ -32,6 +35,18 @@ class Box {
       for (std::size_t k = 0; k < point.size(); ++k) {
         if (!indexes[k]) indexes[k] = point[k];
       }
+    }
+    return all;
+  }
+
+  /// A copy of `sinks` for each of those points.
+  [[nodiscard]] std::vector<Sink> writeOut(const std::vector<Sink>& sinks) const {
+    std::vector<Sink> all;
+    for (const Exprs& indexes : points()) {
+      std::vector<Sink> copy = sinks;
+      Rewriter at = axisRewriter(indexes);
+      rewrite(copy, [&](Expr expr) { return at(expr); });
+      std::ranges::move(copy, std::back_inserter(all));
     }
     return all;
   }

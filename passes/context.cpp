@@ -22,6 +22,14 @@ bool Context::knownAtCall(Expr expr) const {
   return areKnown[expr] = known;
 }
 
+bool Context::isThinNow(Expr extent, Expr points, int most) {
+  // With fewer, every axis is thin.
+  constexpr int kManyPoints = 24;
+  const Expr isThin =
+      le(2, extent) & le(extent, most) & le(choices.pick(kManyPoints, {0, 0}), points);
+  return !extent.asInt() && knownAtCall(isThin) && substitute(isThin, arguments).isTrue();
+}
+
 bool Context::betOn(Bet kind, Expr condition) {
   condition = facts.simplify(condition);
   if (!knownAtCall(condition)) return choices.pick(nominal(condition) != 0);

@@ -28,7 +28,10 @@ class Choices {
 };
 
 /// Choices that pay only at some sizes, from the one that is most often lost.
-enum class Bet : std::uint8_t { ResidentLoop, Repacking, KeptRow, BriefInnerLoops, None };
+enum class Bet : std::uint8_t { ResidentLoop, LongRows, Repacking, KeptRow, BriefInnerLoops, None };
+
+/// The most elements of a thin axis.
+inline constexpr int kThin = 4;
 
 /// What the passes share while they compile one graph.
 struct Context {
@@ -41,8 +44,8 @@ struct Context {
   /// condition to `pays`, and where that fails a call tries a version that makes fewer.
   Bet firstAllowed = Bet::ResidentLoop, firstMade = Bet::None;
   Expr pays = boolean(true);
-  /// The symbols that a call sets.
-  ExprSet arguments;
+  /// The symbols that a call sets, each with its value in the call that is being compiled.
+  ExprMap arguments;
   /// The loops that must run in the plan.
   std::unordered_set<const Control*> rounds;
   /// What `knownAtCall` has found so far.
@@ -51,6 +54,10 @@ struct Context {
   void learnCounters(const Graph& graph);
   /// Whether a call knows its value before any kernel runs.
   [[nodiscard]] bool knownAtCall(Expr expr) const;
+  /// Whether, in the call that is being compiled, an unknown `extent` is a few colours or
+  /// coordinates of many `points`. That may add a variant, but only one with the same bits: a
+  /// call's result must not depend on which call came first.
+  bool isThinNow(Expr extent, Expr points, int most = kThin);
   /// Whether to make a choice that pays only if `condition` holds.
   bool betOn(Bet kind, Expr condition);
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/indexing.hpp"
+
 namespace gridfuse::passes {
 namespace {
 
@@ -81,7 +83,7 @@ double costOf(std::span<const Expr> roots, const Machine& machine) {
       [&](Expr node) {
         // Data that differs from lane to lane picks the element.
         const auto isComputed = [&](Expr index) {
-          return index->has(kRead) && index->has(kAxis) && index->newest == node->newest;
+          return isPickedByData(index) && index->newest == node->newest;
         };
         if (node.op() == Op::Read && std::ranges::any_of(node->indexes(), isComputed))
           cost += machine.isGpu() ? 2 : kGatherCost;

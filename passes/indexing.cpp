@@ -38,8 +38,7 @@ std::optional<int> shiftedAxis(Expr index) {
 
 bool isView(Grid grid) {
   return grid->kind == GridKind::Map && grid->body.op() == Op::Read &&
-         std::ranges::none_of(grid->body->operands,
-                              [](Expr e) { return e->has(kRead) && e->has(kAxis); });
+         std::ranges::none_of(grid->body->operands, isPickedByData);
 }
 
 int smallDivisorOf(std::span<const Expr> exprs, Expr variable) {
@@ -64,7 +63,11 @@ Expr offsetOf(std::span<const Expr> indexes, const Exprs& sizes, const Exprs& st
   for (std::size_t d = 0; d < strides.size(); ++d) {
     if (indexes[d].op() != Op::Mod || indexes[d].operand(1) != sizes[d]) continue;
     const Expr whole = indexes[d].operand(0);
-    const Expr quotient = floorDiv(whole, sizes[d]);
+    // The index algebra makes one division of two.
+    const Expr direct = floorDiv(whole, sizes[d]);
+    const Expr quotient = whole.op() != Op::FloorDiv || uses(offset, direct) || whole->has(kWraps)
+                              ? direct
+                              : floorDiv(whole.operand(0), whole.operand(1) * sizes[d]);
     const Expr joined = offset + (whole - quotient * sizes[d] - indexes[d]) * strides[d];
     if (!uses(joined, quotient)) offset = joined;
   }

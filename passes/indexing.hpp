@@ -22,6 +22,9 @@ inline Exprs readsIn(Expr expr) { return readsIn(std::span(&expr, 1)); }
 /// The axis `k` if `index` is `axis(k)` plus something without axes.
 std::optional<int> shiftedAxis(Expr index);
 
+/// Whether data decides an index, point by point.
+inline bool isPickedByData(Expr index) { return index->has(kRead) && index->has(kAxis); }
+
 /// Whether a grid only picks elements of another, at indexes that no data decides.
 bool isView(Grid grid);
 

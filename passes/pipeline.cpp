@@ -1,5 +1,6 @@
 #include "passes/pipeline.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "ir/print.hpp"
@@ -73,10 +74,13 @@ std::vector<ProgramVersion> fuseVersions(const Graph& graph, Context& context, c
 
 Context contextFor(const Graph& graph, const Machine& machine, std::uint64_t scheduleSeed) {
   Context context{machine, graph.facts, Choices(scheduleSeed)};
+  const auto add = [&](Expr symbol) {
+    context.arguments[symbol] = constant(graph.example(symbol).value_or(Scalar{symbol.type(), 0}));
+  };
   for (const Argument& argument : graph.arguments) {
-    if (argument.number) context.arguments.insert(argument.number);
-    context.arguments.insert(argument.sizes.begin(), argument.sizes.end());
-    context.arguments.insert(argument.strides.begin(), argument.strides.end());
+    if (argument.number) add(argument.number);
+    std::ranges::for_each(argument.sizes, add);
+    std::ranges::for_each(argument.strides, add);
   }
   return context;
 }

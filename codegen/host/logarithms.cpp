@@ -76,7 +76,11 @@ class Logarithms : public Approximations {
                                 builder_.CreateFCmpOLT(value, real(high)));
     };
     Value isPlain = builder_.CreateAnd(isBetween(x, 0, kInfinity), isBetween(y, -0x1p60, 0x1p60));
-    return builder_.patchLanes(builder_.CreateNot(isPlain), library_, result);
+    // Images are full of zeros, and so are masked lanes.
+    Value isZero = builder_.CreateAnd(builder_.CreateIsNull(builder_.floatToBits(x)),
+                                      builder_.CreateFCmpOGT(y, real(0)));
+    return builder_.patchLanes(builder_.CreateNot(builder_.CreateOr(isPlain, isZero)), library_,
+                               builder_.CreateSelect(isZero, x, result));
   }
 
   Value cbrt(Value x) {

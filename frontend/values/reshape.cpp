@@ -30,8 +30,11 @@ void inferSize(Context& context, Expr total, Exprs& sizes) {
   }
   if (unknown == nullptr) return;
   context.require(ne(known, 0), {"cannot infer a size beside one that is 0"});
-  const Division division = divideTerms(total, known);
-  *unknown = division.remainder == 0 ? division.quotient : floorDiv(total, known);
+  // Sizes cancel even where a constant factor does not.
+  const std::vector<Polynomial::Term> terms = Polynomial::of(known).terms;
+  const Expr factor = terms.size() == 1 ? terms[0].coefficient : 1;
+  const Division division = divideTerms(total, divideTerms(known, factor).quotient);
+  *unknown = division.remainder == 0 ? floorDiv(division.quotient, factor) : floorDiv(total, known);
 }
 
 /// The lengths of the shortest leading runs of axes that hold equally many elements.

@@ -85,8 +85,7 @@ class LayoutChooser {
   std::optional<int> channelDimension(Grid grid, std::span<const Expr> indexes,
                                       const Exprs& domain) {
     Exprs computed;
-    std::ranges::copy_if(indexes, std::back_inserter(computed),
-                         [](Expr index) { return index->has(kRead) && index->has(kAxis); });
+    std::ranges::copy_if(indexes, std::back_inserter(computed), isPickedByData);
     const std::vector<int> positions = axesIn(computed);
     const auto known = orders_.find(grid);
     const int innermost =

@@ -168,7 +168,8 @@ class LoopEmitter {
       KernelBuilder probe = builder_.fork();
       dense += costOf(nest.expressions());
       for (const Stream& stream : streamsOf(probe.flatten(nest), std::nullopt)) {
-        if (stream.slopes[last] != 0 && !stream.isDense(last)) strided += 4;
+        const bool inMemory = probe.bufferOf(stream.memory)->place == Place::Global;
+        if (inMemory && stream.slopes[last] != 0) (stream.isDense(last) ? dense : strided) += 4;
       }
     });
     if (last >= 0 && builder_.isGpu()) schedule_.lanes = kGpuLoopLanes;

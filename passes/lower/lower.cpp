@@ -104,6 +104,18 @@ std::vector<KernelLaunch> lowerNest(const Nest& nest, KernelBuilder base, Expr w
   const auto addressOf = [&](Grid memory) { return base.addressOf(memory); };
   std::vector<KernelLaunch> launches;
   Expr otherwise = boolean(true);
+  Nest thin = flat;
+  if (const Expr when = base.isGpu() ? boolean(false) : writeOutThinAxis(thin, base.context());
+      !when.isFalse()) {
+    std::vector<bool> none(thin.extents.size());
+    mergeAxes(thin, none);
+    for (Schedule& schedule : scheduleNest(thin, none, base.context())) {
+      schedule.when = schedule.when & when;
+      schedule.description += ", with a thin axis written out";
+      launches.push_back(lowerVariant(thin, schedule, base.fork(), work));
+    }
+    otherwise = ~when;
+  }
   for (const StagedProduct& staged : stageProduct(flat, base.context())) {
     launches.push_back(lowerProduct(flat, staged, base.fork(), work));
     otherwise = otherwise & ~staged.when;

@@ -54,8 +54,7 @@ std::vector<Stream> streamsOf(const Nest& nest, std::optional<std::size_t> phase
 
 bool gathers(const Nest& nest) {
   return std::ranges::any_of(readsIn(nest.expressions()), [](Expr read) {
-    return std::ranges::any_of(read->indexes(),
-                               [](Expr index) { return index->has(kRead) && index->has(kAxis); });
+    return std::ranges::any_of(read->indexes(), isPickedByData);
   });
 }
 

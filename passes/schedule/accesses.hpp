@@ -17,6 +17,8 @@ struct Stream {
   /// How often it runs, relative to the nest's innermost point.
   double weight = 1;
 
+  /// Whether its addresses can be worked out ahead, with no data and no check.
+  [[nodiscard]] bool isRegular() const { return !offset->has(kRead | kCheck); }
   [[nodiscard]] bool isDense(int k) const { return slopes[k] == 1 || slopes[k] == -1; }
 };
 

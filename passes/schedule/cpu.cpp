@@ -19,14 +19,13 @@ constexpr int kPrefetchBytes = 1024;
 constexpr int kPrefetchTerms = 16;
 constexpr int kOneRowVectors = 8;
 constexpr double kLongChain = 50;
-constexpr double kShortKernel = 8;
 
 class CpuScheduler : Scheduler {
  public:
   using Scheduler::Scheduler;
 
   std::vector<Schedule> run() {
-    if (std::optional<Schedule> tiled = transposed()) return withoutTileIfThin(*tiled);
+    if (std::optional<Schedule> tiled = transposed()) return {*tiled};
     return hostVariants();
   }
 
@@ -59,11 +58,13 @@ class CpuScheduler : Scheduler {
 
   /// Rows that turn out to be a few coordinates or colours get a lane each.
   std::vector<Schedule> hostVariants() {
-    std::vector variants{onHost()};
-    if (reusesOperands(nest_)) return withSmallerTile(variants[0]);
+    const Schedule usual = onHost();
+    std::vector variants = reusesOperands(nest_) ? withSmallerTile(usual) : std::vector{usual};
     const Expr isShort = context_.facts.simplify(le(longestRow(), choices_.pick(vector_ / 2, {2})));
-    if (!alongTerms_ || nest_.rank() == 0 || isShort.asInt()) return variants;
-    variants[0].when = ~isShort;
+    if (!alongTerms_ || nest_.rank() == 0 || isShort.asInt() ||
+        (reusesOperands(nest_) && nest_.phases[0].extents.size() > 1))
+      return variants;
+    for (Schedule& variant : variants) variant.when = variant.when & ~isShort;
     Schedule& inLanes = variants.emplace_back(asTask(plain(vector_)));
     inLanes.axes.back().lanes = vector_;
     inLanes.splits = inLanes.separatesBorders = false;
@@ -75,13 +76,12 @@ class CpuScheduler : Scheduler {
 
   std::vector<Schedule> withSmallerTile(const Schedule& tile) {
     std::vector<Schedule> variants = withOneRow(tile);
-    // Batches of small matrices would leave most of a tile's vectors empty.
-    if (alongTerms_ || nest_.rank() < 3 || nest_.phases[0].extents.size() > 1 ||
-        tile.axes.back().unroll == 1)
+    // Few columns would leave most of a tile's vectors empty.
+    if (alongTerms_ || tile.axes.back().unroll == 1 ||
+        !context_.isThinNow(nest_.extents.back(), product(nest_.extents), vector_))
       return variants;
-    const Expr isNarrow = context_.facts.simplify(le(nest_.extents.back(), vector_));
-    if (isNarrow.asInt()) return variants;
-    for (Schedule& variant : variants) variant.when = variant.when & ~isNarrow;
+    const Expr isNarrow = variants[0].when & le(nest_.extents.back(), vector_);
+    variants[0].when = variants[0].when & ~isNarrow;
     Schedule& narrow = variants.emplace_back(tile);
     narrow.axes.back().unroll = 1;
     narrow.prefetches.clear();
@@ -141,7 +141,7 @@ class CpuScheduler : Scheduler {
     for (const Stream& stream : streamsOf(nest_, 0)) {
       const Expr row = stream.slopes.back();
       if (!stream.read || !row || row.asInt() || stream.slopes[nest_.rank() - 1] != 1 ||
-          stream.offset->has(kRead | kCheck))
+          !stream.isRegular())
         continue;
       const int line = kCacheLine / bytesOf(stream.memory->type);
       const int last = schedule.axes.back().span() - 1;
@@ -161,8 +161,7 @@ class CpuScheduler : Scheduler {
     for (const Stream& stream : streamsOf(nest_, 0)) {
       const Expr row = stream.slopes[nest_.rank() - 1];
       if (!stream.read || !row || row == 0 ||
-          !stream.isDense(static_cast<int>(stream.slopes.size()) - 1) ||
-          stream.offset->has(kRead | kCheck))
+          !stream.isDense(static_cast<int>(stream.slopes.size()) - 1) || !stream.isRegular())
         continue;
       schedule.prefetches.push_back(read(stream.memory, Exprs{stream.offset + row}));
     }
@@ -174,7 +173,7 @@ class CpuScheduler : Scheduler {
     ExprSet lines;
     for (const Stream& stream : streamsOf(nest_, std::nullopt)) {
       const Expr slope = stream.slopes.back();
-      if (!slope || slope.asInt().value_or(1) < 1 || stream.offset->has(kRead | kCheck)) continue;
+      if (!slope || slope.asInt().value_or(1) < 1 || !stream.isRegular()) continue;
       const Expr row = stream.offset - Polynomial::of(stream.offset).constantTerm();
       const int size = bytesOf(stream.memory->type);
       // An unknown stride is most often 2, and then a vector spans two lines.
@@ -247,18 +246,6 @@ class CpuScheduler : Scheduler {
     schedule.description = "lanes along the channels";
   }
 
-  /// A few coordinates or colours are cheaper to pick apart in registers. Only a short kernel is
-  /// worth compiling twice for that.
-  std::vector<Schedule> withoutTileIfThin(Schedule tile) {
-    if (tile.splits || cost_ > kShortKernel || nest_.extents.back().asInt()) return {tile};
-    const Expr isThin = context_.facts.simplify(le(nest_.extents[tile.transposition->across], 3));
-    if (isThin.asInt()) return {tile};
-    Schedule direct = onHost();
-    direct.when = isThin;
-    tile.when = ~isThin;
-    return {tile, direct};
-  }
-
   std::optional<Schedule> transposed() {
     std::optional<Schedule> schedule = withTile(vector_);
     if (!schedule) return schedule;
@@ -272,7 +259,7 @@ class CpuScheduler : Scheduler {
     // A tile's rows are too short for the hardware to follow.
     for (const Stream& stream : streamsOf(nest_, firstPhase())) {
       if (stream.weight < 1 || !stream.isDense(along) || !stream.slopes[across] ||
-          stream.offset->has(kRead | kCheck))
+          !stream.isRegular())
         continue;
       schedule->prefetches.push_back(
           read(stream.memory, Exprs{stream.offset + stream.slopes[across]}));

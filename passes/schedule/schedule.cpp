@@ -18,6 +18,19 @@ std::vector<int> movedLast(int count, int k) {
   return order;
 }
 
+/// How a nest moves between the ends of a reshape's long rows, where no quotient changes.
+Nest withinRows(Nest nest) {
+  Rewriter rewriter(
+      [](Expr node) {
+        const bool divides = node.op() == Op::FloorDiv || node.op() == Op::Mod;
+        if (!divides || node->has(kWraps | kRead) || isSmall(node.operand(1))) return node;
+        return node.op() == Op::Mod ? node.operand(0) : constant(node.type(), 0);
+      },
+      kAxis);
+  nest.rewrite([&](Expr expr) { return rewriter(expr); });
+  return nest;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(Nest& nest, std::vector<bool> serial, Context& context, int vector)
@@ -52,10 +65,11 @@ std::pair<int, double> Scheduler::cheapest(const std::vector<Stream>& streams, c
 }
 
 void Scheduler::placeLanes() {
-  const auto [outer, outerCost] = cheapest(streamsOf(nest_, firstPhase()), nest_.extents, 0);
+  const Nest seen = withinRows(nest_);
+  const auto [outer, outerCost] = cheapest(streamsOf(seen, firstPhase()), nest_.extents, 0);
   for (std::size_t p = 0; p < nest_.phases.size(); ++p) {
     Phase& phase = nest_.phases[p];
-    const auto [inner, innerCost] = cheapest(streamsOf(nest_, p), phase.extents, nest_.rank());
+    const auto [inner, innerCost] = cheapest(streamsOf(seen, p), phase.extents, nest_.rank());
     // Lanes along the terms must be combined, which short rows do not repay.
     const double combining = 1 + 2 * vector_ / nominalPoints(phase.extents);
     if (p == 0) alongTerms_ = inner >= 0 && (outer < 0 || innerCost * combining < outerCost);

@@ -96,6 +96,10 @@ void separateRemainders(Nest& nest);
 ///   y[i] = x[i % n]   becomes   y[i * n + j] = x[j]
 void separateRows(Nest& nest, const Facts& facts);
 
+/// Writes out an axis that is dense in memory, if in the call that is being compiled it has a few
+/// colours or coordinates. The nest is then for the sizes at which the result holds.
+Expr writeOutThinAxis(Nest& nest, Context& context);
+
 /// Joins neighbouring axes that every access steps through as one. `serial` follows the axes.
 void mergeAxes(Nest& nest, std::vector<bool>& serial);
 

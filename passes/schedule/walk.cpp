@@ -218,6 +218,15 @@ double gainOf(const Item& region, const Walk& walk, const Machine& machine) {
   return gain;
 }
 
+/// A walk's lanes take its last axis. Separate nests can merge a thin one with the axis before.
+bool hasLongRows(const Walk& walk, Context& context) {
+  const Exprs extents = walk.extents();
+  const auto sums = [](const Nest& nest) { return !nest.phases.empty(); };
+  return !context.isThinNow(extents.back(), product(extents)) ||
+         std::ranges::any_of(walk.region.stages, sums) ||
+         context.betOn(Bet::LongRows, lt(kThin, extents.back()));
+}
+
 }  // namespace
 
 bool Walk::isKept(Grid grid) const { return std::ranges::count(region.staged, grid) == 0; }
@@ -293,7 +302,8 @@ void formWalks(Program& program, Context& context) {
       const std::optional<Walk> walk = planWith(region, context, tuned);
       const bool fits =
           walk && gainOf(region, *walk, context.machine) > gains[first] + gains[second];
-      if (!fits || !context.choices.pick(true, {true, true, false})) return std::nullopt;
+      if (!fits || !context.choices.pick(true, {true, true, false}) || !hasLongRows(*walk, context))
+        return std::nullopt;
       gains[first] = gains[second] = gainOf(region, *walk, context.machine);
       return region;
     });

@@ -18,17 +18,10 @@ constexpr double kMaxChannels = 32;
 /// The nest with a copy of its sinks for each point of its small axes.
 std::optional<Nest> writtenOut(const Nest& nest) {
   const Box box(nest.extents, 0, isSmall);
-  Nest result{.extents = box.remaining(), .lines = nest.lines};
   if (!nest.phases.empty() ||
-      nominalPoints(nest.extents) > kMaxChannels * nominalPoints(result.extents))
+      nominalPoints(nest.extents) > kMaxChannels * nominalPoints(box.remaining()))
     return std::nullopt;
-  for (const Exprs& indexes : box.points()) {
-    std::vector<Sink> sinks = nest.sinks;
-    Rewriter at = axisRewriter(indexes);
-    rewrite(sinks, [&](Expr expr) { return at(expr); });
-    std::ranges::move(sinks, std::back_inserter(result.sinks));
-  }
-  return result;
+  return Nest{.extents = box.remaining(), .sinks = box.writeOut(nest.sinks), .lines = nest.lines};
 }
 
 class FieldSplitter {

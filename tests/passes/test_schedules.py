@@ -298,14 +298,35 @@ def test_long_integers_divide_exactly(backend, dtype):
     np.testing.assert_array_equal(got.f(a, b), (a // b, a % b, a // 3, a % 1001))
 
 
-@pytest.mark.parametrize("columns", [3, 16, 17])
-def test_thin_operands_take_variants_of_their_own(columns):
-    text = "def f(a, batch):\n    return ravel(a.T), batch @ batch"
-    a = np.arange(100.0 * columns, dtype=np.float32).reshape(100, columns)
-    batch = np.resize(a % 7, (5, columns, columns))
-    flat, squares = gridfuse.compile(text, device="cpu").f(a, batch)
-    np.testing.assert_array_equal(flat, a.T.ravel())
-    np.testing.assert_array_equal(squares, batch @ batch)
+def test_variants_for_thin_axes_change_no_bit():
+    text = """
+def f(image, mix):
+    rows = sqrt(image[:-2] + image[1:-1] * image[2:])
+    edges = rows[1:, 2:] - rows[:-1, :-2] + rows[1:, 1:-1]
+    return edges * mix[0], ravel(moveaxis(image, 2, 0)), image[:, :, 0] @ mix
+"""
+    rng = np.random.default_rng(0)
+    calls = [(rng.random((9, 40, n), np.float32), rng.random((40, n), np.float32)) for n in (3, 20)]
+    thin, wide = (gridfuse.compile(text + f"# {k}", device="cpu").f for k in range(2))
+    assert "thin axis" in thin.explain(*calls[0])
+    assert "thin axis" not in wide.explain(*calls[1])
+    for arguments in calls:
+        for got, want in zip(thin(*arguments), wide(*arguments), strict=True):
+            np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 9, 11), (1, 4, 2, 3), (3, 12, 1, 70)])
+def test_a_reshape_whose_rows_end_inside_vectors(backend, shape):
+    text = """
+def f(x, gain):
+    groups = x.reshape(len(x), 4, -1)
+    return (groups - groups.max(2, keepdims=True)).reshape(x.shape) * gain[:, None, None]
+"""
+    x, gain = np.random.default_rng(0).random(shape, np.float32), np.float32(range(shape[1]))
+    scope = {}
+    exec(text, scope)
+    got = gridfuse.compile(text, device=backend).f(x, gain)
+    np.testing.assert_array_equal(got, scope["f"](x, gain))
 
 
 def test_a_loop_too_large_to_stay_resident_still_keeps_its_rows(cuda):
