@@ -253,7 +253,8 @@ void HostMemory::stream(const Address& to, Value value) {
                        llvm::MDNode::get(builder_.getContext(),
                                          llvm::ConstantAsMetadata::get(builder_.getInt32(1))));
   });
-  builder_.ifThen(isRagged, [&] { store(to, value, Store::Mode::Set); });
+  builder_.ifThen(builder_.CreateAnd(isRagged, builder_.any(to.mask)),
+                  [&] { store(to, value, Store::Mode::Set); });
   hasStreamed_ = true;
 }
 

@@ -122,7 +122,8 @@ void protect(Sequence& items, const Grids& yields, Program& program, const Facts
 bool neverMeet(const Exprs& a, const Exprs& domainOfA, const Exprs& b, const Exprs& domainOfB,
                const Facts& facts) {
   for (std::size_t d = 0; d < a.size(); ++d) {
-    if (!a[d]->has(kAxis) && !b[d]->has(kAxis) && eq(a[d], b[d]).isFalse()) return true;
+    if (!a[d]->has(kAxis) && !b[d]->has(kAxis) && (a[d] - b[d]).asInt().value_or(0) != 0)
+      return true;
   }
   if (a == b) return false;
   Facts running = facts;

@@ -140,6 +140,8 @@ class Inliner {
     double points = 1;
     double cost = 0;
     int loops = 0;
+    /// The most reads at an offset on a path from it to a result.
+    int stencilsAfter = 0;
     bool reusesOperands = false;
   };
   struct Use {
@@ -266,6 +268,11 @@ class Inliner {
                  ? ""
                  : "it is broadcast, and costs more to recompute than to read";
     }
+    // Readers on both sides of a stencil never share a nest, but a time step's walk can stage it.
+    std::unordered_set<int> nests;
+    for (const Root* reader : readers) nests.insert(reader->stencilsAfter);
+    if (loops > 0 && static_cast<double>(nests.size() - 1) * cost > kCostOfStaging)
+      return fmt::format("{} stages of a stencil need it", nests.size());
     if (uses.size() > readers.size()) {
       // Readers of one shape will share a nest, and so their copies.
       const double each = repeats / std::min(static_cast<double>(readers.size()), 3.0);
@@ -305,7 +312,7 @@ class Inliner {
     if (kind == GridKind::Table) {
       program_.tables.push_back(grid);
     } else {
-      addRoot(grid);
+      addRoot(grid, uses);
     }
   }
 
@@ -336,7 +343,7 @@ class Inliner {
     if (expr.op() == Op::Read) uses_[expr->grid()].push_back({&root, expr});
   }
 
-  void addRoot(Grid grid) {
+  void addRoot(Grid grid, const std::vector<Use>& uses) {
     // A product may hide under a condition that always holds.
     const bool mayHide = grid->kind == GridKind::Reduce && grid->body.op() == Op::Select;
     const Expr body =
@@ -351,6 +358,11 @@ class Inliner {
     root.simplify = simplifier;
     root.points = nominalPoints(domain);
     root.loops = loopsRound(grid);
+    for (const Use& use : uses) {
+      const auto isOffset = [](Expr index) { return index.op() == Op::Add && index->has(kAxis); };
+      const int stencils = std::ranges::any_of(use.read->indexes(), isOffset) ? 1 : 0;
+      root.stencilsAfter = std::max(root.stencilsAfter, use.root->stencilsAfter + stencils);
+    }
     root.reusesOperands = grid->kind == GridKind::Reduce && isContraction(body);
     nest.rewrite(root.simplify);
     for (const Expr expr : nest.expressions()) noteUses(root, expr);

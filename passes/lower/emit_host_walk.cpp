@@ -127,6 +127,17 @@ class WalkEmitter {
     }
   }
 
+  /// Whether a point of a stage is the tile's own, and not in its halo.
+  [[nodiscard]] Expr ownedBy(std::size_t s) const {
+    Expr owned = boolean(true);
+    for (int d = 0; d < walk_.rank; ++d) {
+      const Expr index = axis(walk_.stages[s].axes[d]);
+      if (walk_.stages[s].window[d].low < 0) owned = owned & le(begins_[d], index);
+      if (walk_.stages[s].window[d].high > 0) owned = owned & lt(index, ends_[d]);
+    }
+    return owned;
+  }
+
   /// The stage's flat nest, which writes each grid to its ring, to memory, or both.
   Nest flatten(std::size_t s) {
     const Nest& nest = region_.stages[s];
@@ -136,17 +147,12 @@ class WalkEmitter {
     for (Sink& sink : flat.sinks) sink.value = wrap(sink.value);
     flat = builder_.flatten(flat);
     flat.rewrite(SelectPruner());
-    Expr owned = boolean(true);
-    for (int d = 0; d < walk_.rank; ++d) {
-      const Expr index = axis(walk_.stages[s].axes[d]);
-      if (walk_.stages[s].window[d].low < 0) owned = owned & le(begins_[d], index);
-      if (walk_.stages[s].window[d].high > 0) owned = owned & lt(index, ends_[d]);
-    }
+    const Expr owned = ownedBy(s);
     for (std::size_t k = 0; k < nest.sinks.size(); ++k) {
       const Sink& sink = nest.sinks[k];
       if (!walk_.isKept(sink.grid)) continue;
       if (!walk_.rings.contains(sink.grid)) {
-        flat.sinks[k].mask = owned;
+        flat.sinks[k].mask = flat.sinks[k].mask & owned;
         continue;
       }
       const KernelBuilder::Placement memory = builder_.global(sink.grid);
@@ -163,7 +169,7 @@ class WalkEmitter {
     struct Stream {
       std::size_t stage;
       Grid grid;
-      Exprs indexes;
+      Exprs indexes, slab;
     };
     std::vector<Stream> streams;
     for (std::size_t s = 0; s < region_.stages.size(); ++s) {
@@ -173,9 +179,13 @@ class WalkEmitter {
         Exprs inside;
         for (const Expr index : indexes) inside.push_back(interiorIndex(index, nest.extents));
         if (!readsIn(inside).empty() || std::ssize(axesIn(inside)) < walk_.rank) return;
-        const auto same = std::ranges::find(streams, grid, &Stream::grid);
+        // Each slab of a tape is a stream of its own.
+        Exprs slab = inside;
+        std::erase_if(slab, [](Expr index) { return index->has(kAxis); });
+        const auto same = std::ranges::find_if(
+            streams, [&](const Stream& each) { return each.grid == grid && each.slab == slab; });
         if (same == streams.end()) {
-          streams.push_back({s, grid, inside});
+          streams.push_back({s, grid, inside, slab});
         } else if (same->stage == s && leadOf(inside) > leadOf(same->indexes)) {
           same->indexes = inside;
         }
@@ -242,6 +252,10 @@ class WalkEmitter {
     const Nest& nest = flat_[s];
     const Schedule schedule = scheduleOf(s);
     Share share{wholeRanges(nest.extents, schedule.axes)};
+    const auto fillsSlab = [](const Sink& sink) {
+      return sink.grid->base != nullptr && sink.mask.isTrue();
+    };
+    if (std::ranges::any_of(region_.stages[s].sinks, fillsSlab)) share.usually = ownedBy(s);
     for (std::size_t p = 0; p < nest.phases.size(); ++p)
       share.phases.push_back(wholeRanges(nest.phases[p].extents, schedule.phases[p]));
     Expr runs = boolean(true);

@@ -9,6 +9,7 @@
 #include "passes/borders.hpp"
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/intervals.hpp"
 #include "passes/lower/accumulators.hpp"
 #include "passes/lower/interleaving.hpp"
 #include "passes/lower/points.hpp"
@@ -180,6 +181,12 @@ class NestEmitter {
       nest_.forEachLevel([&](const Exprs& domain, const Exprs& expressions, const auto& /*sinks*/) {
         include(domain, expressions);
       });
+    }
+    std::unordered_map<Expr, Bounds> box;
+    for (int k = 0; k < std::ssize(cursors_); ++k) box[axis(k)] = cursors_[k].box;
+    for (const Expr bound : conjuncts(share_.usually)) {
+      all.values[bound] = boolean(true);
+      all.holds = all.holds & le(0, boundsOver(gapOf(bound), box).low);
     }
     for (const Cursor& cursor : cursors_) {
       if (cursor.end) all.holds = all.holds & lt(cursor.box.high, cursor.end);
@@ -408,9 +415,10 @@ class NestEmitter {
       }
     }
     for (WideStore& wide : wideStores) builder_.emit(std::move(wide));
-    // Vectors at the borders are seldom whole.
+    // Vectors at the borders of a skewed row are seldom whole. Others are, and one store that
+    // misses the cache would hold up all those behind it.
     const auto isStreamed = [&](const Store& store) {
-      return store.to.mask.isTrue() || !hasFastPath_;
+      return store.to.mask.isTrue() || !hasFastPath_ || !cursors_.back().begin;
     };
     for (const std::span<const Store> run : interleavedRuns(stores)) {
       builder_.branch(

@@ -22,6 +22,8 @@ struct Share {
   std::vector<std::vector<Range>> phases;
   /// False in lanes that only make up a group's number, and must change nothing.
   Expr active = boolean(true);
+  /// Bounds on the axes that hold at most points, which the path without masks may assume.
+  Expr usually = boolean(true);
 
   /// Of a split reduction: this group has chunk `chunk` of `chunks`, for tile `tile` of `tiles`.
   Expr chunk = 0, chunks = 1, tile = 0, tiles = 1;
