@@ -4,6 +4,7 @@
 
 #include "ir/polynomial.hpp"
 #include "passes/cost.hpp"
+#include "passes/indexing.hpp"
 #include "passes/intervals.hpp"
 
 namespace gridfuse::passes {
@@ -13,7 +14,7 @@ class InteriorFinder {
  public:
   InteriorFinder(const Exprs& domain, std::span<const Bounds> box,
                  const std::function<bool(Expr)>& isFixed)
-      : origin_(domain.size(), 0), isFixed_(isFixed) {
+      : domain_(domain), origin_(domain.size(), 0), isFixed_(isFixed) {
     for (int k = 0; k < std::ssize(domain); ++k) {
       const auto extent = static_cast<std::int64_t>(std::min(nominal(domain[k]), 1e9));
       middle_[axis(k)] =
@@ -46,7 +47,8 @@ class InteriorFinder {
         return require({b - a - 1}) ? boolean(true) : require({a - b}) ? boolean(false) : node;
       case Op::Le:
         return require({b - a}) ? boolean(true) : require({a - b - 1}) ? boolean(false) : node;
-      case Op::Eq: return require({b - a - 1}) || require({a - b - 1}) ? boolean(false) : node;
+      case Op::Eq:
+        return avoid(a - b) || require({b - a - 1}) || require({a - b - 1}) ? boolean(false) : node;
       case Op::Min: return require({b - a}) ? a : require({a - b}) ? b : node;
       case Op::Max: return require({b - a}) ? b : require({a - b}) ? a : node;
       case Op::Abs: return require({a}) ? a : require({-a}) ? -a : node;
@@ -76,6 +78,22 @@ class InteriorFinder {
     return quotient;
   }
 
+  /// If `gap` is 0 at one place along a long axis, which may be anywhere, requires that the box
+  /// lies to either side of it.
+  bool avoid(Expr gap) {
+    const std::vector<int> used = axesIn(gap);
+    if (used.size() != 1 || gap->has(kWraps) || isSmall(domain_[used[0]])) return false;
+    const Expr along = axis(used[0]);
+    const Expr place = shiftedAxis(gap) ? along - gap : along + gap;
+    const Bounds box = here_[along];
+    if (place->has(kAxis) || place.asInt() || (domain_[used[0]] - place).asInt() ||
+        !isFixed_(place) || !box.low || !box.high) {
+      return false;
+    }
+    holds_ = holds_ & (lt(place, box.low) | lt(box.high, place));
+    return true;
+  }
+
   /// If none of `sums` is negative in the middle of the domain, requires that of the box too.
   bool require(const Exprs& sums) {
     Exprs lows;
@@ -89,6 +107,7 @@ class InteriorFinder {
     return true;
   }
 
+  const Exprs& domain_;
   Exprs origin_;
   const std::function<bool(Expr)>& isFixed_;
   std::unordered_map<Expr, Bounds> middle_, here_;

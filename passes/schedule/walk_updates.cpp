@@ -17,6 +17,13 @@ bool fillsSlab(const Sink& sink, const Nest& nest) {
          std::ssize(axesIn(sink.indexes)) == nest.rank();
 }
 
+/// Whether it writes at the few points that a condition on indexes picks, as a probe does.
+bool picksPoints(const Sink& sink) {
+  const auto isKnown = [](Expr expr) { return !expr->has(kRead); };
+  return sink.write == Write::Distinct && !sink.mask.isTrue() && isKnown(sink.mask) &&
+         std::ranges::all_of(sink.indexes, isKnown);
+}
+
 /// Whether all that an update continues in the region are updates, of other elements.
 bool isApart(Grid update, const Grids& made, const Facts& facts) {
   for (Grid earlier = update->base; std::ranges::count(made, earlier) > 0;
@@ -54,7 +61,8 @@ bool canUpdateInWalk(const Item& region, const Context& context) {
   return std::ranges::all_of(region.stages, [&](const Nest& nest) {
     return std::ranges::all_of(nest.sinks, [&](const Sink& sink) {
       return sink.grid->base == nullptr ||
-             (fillsSlab(sink, nest) && isApart(sink.grid, made, context.facts) &&
+             ((fillsSlab(sink, nest) || (!context.machine.isGpu() && picksPoints(sink))) &&
+              isApart(sink.grid, made, context.facts) &&
               !shows(sink, region, !context.machine.isGpu()));
     });
   });
