@@ -50,6 +50,8 @@ KINDS: dict[str, Callable[[int], str]] = {
     "products": lambda k: "u = tanh(u[:, :16] @ w[:16])",
     "ifs": lambda k: f"if n > {k}: u = u * w + {k}",
     "data_ifs": lambda k: f"if u[0, 0] > {k}: u = u + w",
+    "choices": lambda k: f"u = w * {k} if n == {k} else u",
+    "restarts": lambda k: f"u = u * w + {k} if n != {k} else w",
     "exits": lambda k: f"if n == {k + 9}: return u + {k}",
     "loops": lambda k: f"for _ in range(n): u = u * w + {k}",
     "table": lambda k: f"t {'+' if k else ''}= {list(range(10 * k, 10 * k + 10))}",

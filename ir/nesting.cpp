@@ -13,6 +13,15 @@ void hoist(std::vector<Suite>& path, const Loops& loops) {
   }
 }
 
+/// Passes take the square of a nest's depth, so a long chain of branches is cut into parts that
+/// run one after another.
+void limitDepth(std::vector<Suite>& path) {
+  constexpr std::ptrdiff_t kDeepestBranches = 128;
+  const auto isLoop = [](Suite suite) { return suite.control->kind == ControlKind::Loop; };
+  const auto branches = std::find_if(path.rbegin(), path.rend(), isLoop).base();
+  if (path.end() - branches >= kDeepestBranches) path.erase(branches, path.end());
+}
+
 Grids gridsIn(Expr expr) { return expr ? gridsReadBy(std::span(&expr, 1)) : Grids{}; }
 
 }  // namespace
@@ -30,6 +39,7 @@ Nesting::Nesting(const Grids& roots, const LoopScopes& scopes) {
     Path& path = paths_[grid];
     hoist(path, scopes.loopsOf(grid));
     if (grid->kind == GridKind::Result && grid->control->kind != ControlKind::Vjp) {
+      if (grid->control->kind == ControlKind::Branch) limitDepth(path);
       placeOperands(*grid->control, path);
     } else {
       usedAt(operandsOf(grid), path);

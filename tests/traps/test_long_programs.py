@@ -14,6 +14,7 @@ KINDS = {
     "joins": (lambda k: f"u = concatenate([u[1:], u[:1] * 0 + {k}])", 40),
     "repeats": (lambda k: f"u = roll(u, 1) + sum(u % {7 if k % 4 else k + 2})", 12),
     "picks": (lambda k: "u = (u + 1, -u, u % 7, u * 2, u - 5)[u[1, 0] % 5 - 2]", 4),
+    "choices": (lambda k: f"u = first + {k} if n == {k} else u" if k else "first = u + n", 135),
     "exits": (lambda k: f"if n == {k}: return u + {k}", 21),
     "elifs": (lambda k: f"{'el' * (k > 0)}if n {'==' if k % 5 else '* 2 =='} {k}: u = u + {k}", 40),
     "elifs that are known": (
