@@ -82,9 +82,10 @@ Adjoint Adjoint::where(Expr condition) const {
 }
 
 Adjoint Adjoint::as(Type type) const {
-  Adjoint converted = *this;
-  converted.scale = cast(type, scale);
-  converted.value = cast(type, value);
+  // A narrower type may hold the product, yet neither factor.
+  Adjoint converted = bytesOf(type) < bytesOf(value.type()) ? unscaled() : *this;
+  converted.scale = cast(type, converted.scale);
+  converted.value = cast(type, converted.value);
   return converted;
 }
 

@@ -27,7 +27,7 @@ Adjoint throughUnary(Op op, Expr x, Expr y, const Adjoint& d) {
     case Op::Cbrt: return d.times(1.0 / 3).over(y * y);
     case Op::Exp: return d.times(y);
     case Op::Exp2: return d.times(std::numbers::ln2).times(y);
-    case Op::Expm1: return d.times(y + one);
+    case Op::Expm1: return d.times(call(Op::Exp, x));
     case Op::Log: return d.over(x);
     case Op::Log2: return d.times(std::numbers::log2e).over(x);
     case Op::Log10: return d.times(std::numbers::log10e).over(x);
@@ -75,7 +75,11 @@ Adjoint throughBinary(Op op, bool first, Expr a, Expr b, Expr y, const Adjoint& 
     case Op::CopySign: return d.times(signOf(a) * apply(Op::CopySign, {one, b}));
     case Op::Fmod: return first ? d : d.times(call(Op::Round, (y - a) / b));
     case Op::Pow: return throughPower(first, a, b, y, d);
-    case Op::Atan2: return d.times(first ? 1 : -1).times(other / nonZero(a * a + b * b));
+    case Op::Atan2: {
+      // The squares of tiny operands would be 0.
+      const Expr radius = nonZero(apply(Op::Hypot, {a, b}));
+      return d.times(first ? 1 : -1).times(other / radius / radius);
+    }
     case Op::Hypot: return d.times(self / nonZero(y));
     default: internalError(fmt::format("'{}' has no derivative", infoOf(op).spelling));
   }
