@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/polynomial.hpp"
+#include "passes/cost.hpp"
+#include "passes/indexing.hpp"
+
 namespace gridfuse::gradient {
 namespace {
 
@@ -20,7 +24,13 @@ Exprs withoutRangeChecks(std::span<const Expr> indexes) {
   return Rewriter(unwrap, kCheck)(indexes);
 }
 
+bool wrapsAtBorders(Expr read, const Exprs& extents) {
+  return std::ranges::any_of(read->indexes(),
+                             [&](Expr index) { return isWrappedBorder(index, extents); });
+}
+
 std::optional<Readers> readersOf(Expr read, const Exprs& extents, const Facts& facts) {
+  if (wrapsAtBorders(read, extents)) return std::nullopt;
   return findReaders(withoutRangeChecks(read->indexes()), extents,
                      facts.simplify(read->grid()->sizes), facts);
 }
@@ -65,11 +75,23 @@ Contribution foldViews(Contribution contribution, const GridSet& kept, const Fac
     if (contribution.readers) {
       // A gather is scattered once for all its readers, and a sum is taken only inside a slice.
       if (!folded.readers) break;
+      if (!folded.readers->extents.empty() && wrapsAtBorders(view->body, view->sizes)) break;
       if (!contribution.readers->extents.empty() && !showsEveryElement(view, facts)) break;
     }
     contribution = std::move(folded);
   }
   return contribution;
+}
+
+bool isWrappedBorder(Expr index, const Exprs& extents) {
+  if (index.op() != Op::Mod || index->has(kRead | kCheck | kWraps)) return false;
+  const Expr period = index.operand(1);
+  const std::optional<int> along = passes::shiftedAxis(index.operand(0));
+  if (!along || period->has(kAxis) || !isLong(period)) return false;
+  const Expr extent = extents[*along];
+  const Expr periods =
+      period.asInt() ? floorDiv(extent, period) : divideTerms(extent, period).quotient;
+  return periods == 1 && passes::nominal(extent - period) > 0;
 }
 
 bool isThin(const Exprs& extents, std::span<const Expr> indexes, const Exprs& sizes) {

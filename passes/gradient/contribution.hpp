@@ -31,6 +31,10 @@ Contribution contributionTo(Grid target, const Adjoint& adjoint, const Facts& fa
 /// more work. It never passes one of `kept`.
 Contribution foldViews(Contribution contribution, const GridSet& kept, const Facts& facts);
 
+/// Whether `index` wraps round once at each end of a domain a little longer than its period, as in
+/// a wrapped padding. Most elements then have one reader, so a sum over periods would be waste.
+bool isWrappedBorder(Expr index, const Exprs& extents);
+
 /// Whether a domain touches far fewer elements than the grid has, like one row of a matrix.
 bool isThin(const Exprs& extents, std::span<const Expr> indexes, const Exprs& sizes);
 

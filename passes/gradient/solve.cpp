@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "ir/polynomial.hpp"
+#include "passes/indexing.hpp"
 
 namespace gridfuse::gradient {
 namespace {
@@ -153,12 +155,28 @@ class Solver {
       added.push_back({dividend - bounds.low - mod(remainder - bounds.low, divisor), dividend});
       return {dividend, divisor, {}, remainder};
     }
+    if (std::optional<Equation> turn =
+            usesQuotient ? std::nullopt : rotation(dividend, divisor, remainder)) {
+      added.push_back(*turn);
+      return {dividend, divisor, {}, remainder};
+    }
     const Expr lowest = facts_.simplify(floorDiv(bounds.low, divisor));
     const Expr highest = facts_.simplify(floorDiv(bounds.high, divisor));
     const Expr count = addVariable(nonNegative(highest - lowest + 1));
     implied_.insert(count);
     added.push_back({dividend - (lowest + count) * divisor - remainder, dividend});
     return {dividend, divisor, lowest + count, remainder};
+  }
+
+  /// A window that wraps: wherever its other variables stand, one meets each remainder once.
+  [[nodiscard]] std::optional<Equation> rotation(Expr dividend, Expr divisor,
+                                                 Expr remainder) const {
+    for (const Expr variable : point_) {
+      const std::optional<Linear> line = linearIn(dividend, variable);
+      if (line && (line->slope == 1 || line->slope == -1) && extents_[variable->axis()] == divisor)
+        return Equation{variable - mod(line->slope * (remainder - line->rest), divisor), variable};
+    }
+    return std::nullopt;
   }
 
   [[nodiscard]] Expr nonNegative(Expr extent) const {
@@ -311,12 +329,8 @@ class Solver {
 }  // namespace
 
 bool usesAxesFrom(Expr expr, std::size_t first) {
-  bool found = false;
-  const auto look = [&](Expr node) {
-    found = found || (node.op() == Op::Axis && static_cast<std::size_t>(node->axis()) >= first);
-  };
-  visit(expr, look, kAxis);
-  return found;
+  const std::vector<int> used = passes::axesIn(expr);
+  return !used.empty() && std::cmp_greater_equal(used.back(), first);
 }
 
 std::optional<Readers> findReaders(const Exprs& indexes, const Exprs& extents, const Exprs& sizes,

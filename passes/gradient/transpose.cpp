@@ -2,16 +2,13 @@
 
 #include <algorithm>
 
+#include "passes/indexing.hpp"
+
 namespace gridfuse::gradient {
 namespace {
 
 /// How far into a product its factors are looked for.
 constexpr int kDeepestFactor = 6;
-
-Exprs joined(Exprs first, const Exprs& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 Expr noneEmpty(const Exprs& extents, const Facts& facts) {
   Expr all = boolean(true);
@@ -168,7 +165,7 @@ Adjoint seenFromTarget(const Contribution& contribution, const Exprs& sizes, con
   const bool isInPlace = readers.point == axes(static_cast<int>(readers.point.size()));
   if (isInPlace && valid.isTrue()) return contribution.adjoint.where(mask);
 
-  const Facts inside = facts.inside(joined(sizes, readers.extents));
+  const Facts inside = facts.inside(passes::concatenated(sizes, readers.extents));
   Rewriter toTarget = axisRewriter(readers.point);
   const auto move = [&](Expr expr) {
     expr = inside.simplify(toTarget(expr));

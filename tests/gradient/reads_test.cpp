@@ -49,7 +49,8 @@ TEST_F(Reads, ViewsAreGathered) {
   expectGathered(x, {w, 5}, {2, i}, 1);
   expectGathered(x, {h, 3 * w}, {i, mod(j, w)}, 1);
   expectGathered(x, {2 * h, w}, {floorDiv(i, 2), j}, 1);
-  expectGathered(x, {h + 2, w + 2}, {mod(i - 1, h), mod(j - 1, w)}, 1);
+  expectGathered(x, {h + 2, w + 2}, {mod(i - 1, h), mod(j - 1, w)}, 0);
+  expectGathered(x, {h, w, 3}, {i, mod(j + k - 1, w)}, 1);
 }
 
 TEST_F(Reads, AReshapeOfThreeAxesIsGathered) {
