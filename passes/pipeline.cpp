@@ -14,6 +14,7 @@
 #include "passes/plan/planner.hpp"
 #include "passes/schedule/loop_kernels.hpp"
 #include "passes/schedule/walk.hpp"
+#include "passes/simplify/outputs.hpp"
 #include "passes/simplify/prune.hpp"
 #include "passes/simplify/rounds.hpp"
 #include "passes/simplify/simplify.hpp"

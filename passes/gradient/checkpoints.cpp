@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "passes/loops.hpp"
+
 namespace gridfuse::gradient {
 namespace {
 
@@ -36,25 +38,7 @@ const Control* segmented(Control loop) {
       cast(Type::I64, apply(Op::Ceil, {apply(Op::Sqrt, {cast(Type::F64, loop.count)})}));
   const Expr length = maximum(
       select(lt(root, kStepsPerPass), root, ceilDiv(root, kStepsPerPass) * kStepsPerPass), 1);
-  Control outer = loop;
-  outer.counter = makeCounter("segment");
-  outer.count = maximum(ceilDiv(loop.count, length), 0);
-  for (Grid& carried : outer.carried) carried = makeCarried(carried, carried->location);
-
-  Control inner = loop;
-  const Expr start = outer.counter * length;
-  inner.counter = makeCounter(loop.counter->symbol().name);
-  inner.count = maximum(minimum(length, loop.count - start), 0);
-  inner.initial = outer.carried;
-  GraphRewriter rewrite;
-  rewrite.replace(loop.counter, start + inner.counter);
-  for (Grid& carried : inner.carried) {
-    const Grid original = std::exchange(carried, makeCarried(carried, carried->location));
-    rewrite.replace(original, carried);
-  }
-  inner.next = rewrite(loop.next);
-  outer.next = makeControl(std::move(inner))->results;
-  return makeControl(std::move(outer));
+  return passes::inSegments(loop, length, "segment");
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "ir/loop_scopes.hpp"
 #include "passes/cost.hpp"
 #include "passes/gradient/contribution.hpp"
+#include "passes/loops.hpp"
 #include "passes/unset.hpp"
 
 namespace gridfuse::gradient {
@@ -21,14 +22,9 @@ Exprs prefixed(Expr first, Exprs rest) {
 /// A copy of a loop, to which more carried grids can be added.
 class LoopCopy {
  public:
-  explicit LoopCopy(const Control& loop) : copy_(loop) {
-    copy_.counter = makeCounter(loop.counter->symbol().name);
-    rewrite.skipOlderThan(firstIdOf(loop));
-    rewrite.replace(loop.counter, copy_.counter);
-    for (Grid& carried : copy_.carried) {
-      const Grid original = std::exchange(carried, makeCarried(carried, carried->location));
-      rewrite.replace(original, carried);
-    }
+  explicit LoopCopy(const Control& loop)
+      : copy_(passes::blankLoop(loop, loop.initial, loop.count)) {
+    passes::enterIteration(rewrite, loop, copy_.counter, copy_.carried);
     copy_.condition = rewrite(loop.condition);
     copy_.next = rewrite(loop.next);
   }

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "ir/loop_scopes.hpp"
-#include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/loops.hpp"
+#include "passes/simplify/updates.hpp"
 
 namespace gridfuse::passes {
 namespace {
@@ -15,11 +16,6 @@ Grid negated(Grid grid) {
   const Grid map = makeMap(grid->sizes, -whole(grid), grid->location);
   map->name = grid->name;
   return map;
-}
-
-Grid firstVersionOf(Grid grid) {
-  while (grid->base != nullptr) grid = grid->base;
-  return grid;
 }
 
 /// The carried grid, perhaps updated, that `next` only negates; or null.
@@ -52,7 +48,7 @@ class Body {
     bool shifts = false;
     for (const Grid grid : grids_) {
       if (grid->kind == GridKind::Reduce || grid->kind == GridKind::Result) return false;
-      if (grid->kind != GridKind::Map || std::ranges::count_if(grid->sizes, isLarge) < 2) continue;
+      if (grid->kind != GridKind::Map || largeAxes(grid->sizes).size() < 2) continue;
       for (const Expr read : readsIn(grid->body)) {
         shifts |= varying_.contains(read->grid()) && read->grid()->rank() == grid->rank() &&
                   offsetsOf(read).value_or(Exprs(grid->rank(), 0)) != Exprs(grid->rank(), 0);
@@ -65,7 +61,7 @@ class Body {
   [[nodiscard]] Grid spentBy(Grid map) const {
     // A stencil that reads it could no longer be in the same walk.
     const auto updatesIt = [&](Grid reader) { return reader->base == map; };
-    if (map->kind != GridKind::Map || std::ranges::count_if(map->sizes, isLarge) < 2 ||
+    if (map->kind != GridKind::Map || largeAxes(map->sizes).size() < 2 ||
         (readers_.contains(map) && std::ranges::none_of(readers_.at(map), updatesIt))) {
       return nullptr;
     }
@@ -81,8 +77,6 @@ class Body {
 
  private:
   static constexpr int kMostPaths = 64;
-
-  static bool isLarge(Expr size) { return !isSmall(size); }
 
   /// If each index is its own axis plus a constant.
   static std::optional<Exprs> offsetsOf(Expr read) {
@@ -123,25 +117,24 @@ class Body {
 Grids overwriteCarried(const Control& loop) {
   const Body body(loop);
   if (!body.isStencil()) return loop.results;
-  Control copy = loop;
-  copy.counter = makeCounter(loop.counter->symbol().name);
+  Control copy = blankLoop(loop, loop.initial, loop.count);
   std::unordered_map<Grid, Grid> bases;
   GraphRewriter rewrite([&](Grid old, Grid map) {
     if (!bases.contains(old)) return map;
     return makeScatter(Write::Distinct, bases.at(old), map->sizes, axes(map->rank()), map->body,
                        boolean(true), map->location);
   });
-  rewrite.skipOlderThan(firstIdOf(loop));
-  rewrite.replace(loop.counter, copy.counter);
+  Grids state = copy.carried;
+  copy.next = loop.next;
   for (std::size_t k = 0; k < loop.carried.size(); ++k) {
     const Grid source = negatedIn(loop.next[k]);
-    copy.carried[k] = makeCarried(loop.carried[k], loop.carried[k]->location);
-    rewrite.replace(loop.carried[k],
-                    source != nullptr ? negated(copy.carried[k]) : copy.carried[k]);
     if (source == nullptr) continue;
+    state[k] = negated(copy.carried[k]);
     copy.initial[k] = negated(loop.initial[k]);
     copy.next[k] = source;
   }
+  skipInvariants(rewrite, loop);
+  enterIteration(rewrite, loop, copy.counter, state);
   for (const Grid next : loop.next) {
     const Grid map = firstVersionOf(next);
     const Grid spent = negatedIn(next) == nullptr ? body.spentBy(map) : nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/cost.hpp"
+#include "passes/loops.hpp"
 #include "passes/schedule/loop_kernels.hpp"
 
 namespace gridfuse::passes {
@@ -46,31 +47,6 @@ void findLengths(const Sequence& items, const Graph& graph, Context& context,
   }
 }
 
-/// The loop's iterations from `first` on, starting with `initial`.
-Control resumed(const Control& loop, const Grids& initial, Expr first, Expr counter, Expr count) {
-  Control copy{.location = loop.location, .counter = counter, .count = count, .initial = initial};
-  GraphRewriter rewriter;
-  rewriter.replace(loop.counter, first);
-  for (std::size_t k = 0; k < initial.size(); ++k) {
-    rewriter.replace(loop.carried[k],
-                     copy.carried.emplace_back(makeCarried(loop.carried[k], loop.location)));
-  }
-  copy.condition = rewriter(loop.condition);
-  copy.next = rewriter(loop.next);
-  return copy;
-}
-
-const Control* inRounds(const Control& loop, Expr length) {
-  const Expr round = makeCounter("round");
-  const Expr step = makeCounter(loop.counter->symbol().name);
-  const Expr first = round * length;
-  Control outer = resumed(loop, loop.initial, first, round,
-                          loop.count ? floorDiv(loop.count - 1, length) + 1 : Expr());
-  const Expr steps = loop.count ? maximum(minimum(length, loop.count - first), 0) : length;
-  outer.next = makeControl(resumed(loop, outer.carried, first + step, step, steps))->results;
-  return makeControl(std::move(outer));
-}
-
 }  // namespace
 
 std::optional<Graph> cutIntoRounds(const Graph& graph, const Program& program, Context& context) {
@@ -82,7 +58,7 @@ std::optional<Graph> cutIntoRounds(const Graph& graph, const Program& program, C
     if (!lengths.contains(old->control)) return grid;
     const Control*& loop = cut[old->control];
     if (loop == nullptr)
-      context.rounds.insert(loop = inRounds(*grid->control, lengths[old->control]));
+      context.rounds.insert(loop = inSegments(*grid->control, lengths[old->control], "round"));
     return loop->results[grid->position];
   })(graph);
 }

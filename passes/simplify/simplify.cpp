@@ -5,6 +5,7 @@
 
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/loops.hpp"
 #include "passes/simplify/long_sums.hpp"
 #include "passes/simplify/updates.hpp"
 #include "passes/unset.hpp"
@@ -114,8 +115,7 @@ const Control* rotate(const Control* loop) {
   if (std::ranges::all_of(gridsReadBy(std::span(&loop->condition, 1)), isCarried)) return loop;
   const auto conditionAt = [&](const Grids& state, Expr counter) {
     GraphRewriter rewriter;
-    for (std::size_t k = 0; k < state.size(); ++k) rewriter.replace(loop->carried[k], state[k]);
-    rewriter.replace(loop->counter, counter);
+    enterIteration(rewriter, *loop, counter, state);
     const Expr reached = loop->count ? lt(counter, loop->count) : boolean(true);
     return makeMap({}, underMask(rewriter(loop->condition), reached), loop->location);
   };
@@ -133,7 +133,12 @@ class Simplifier {
 
   Graph run(const Graph& graph) {
     GraphRewriter rewriter([this](Grid /*old*/, Grid grid) { return simplify(grid); });
-    rewriter.onEntering([this](const Control& loop) {
+    rewriter.onEntering([&](const Control& loop) {
+      // What the loop hands on unchanged is an invariant. Its `next` grids are still the old ones.
+      for (std::size_t k = 0; k < loop.next.size(); ++k) {
+        if (loop.next[k]->kind == GridKind::Carried && rewriter(loop.next[k]) == loop.carried[k])
+          rewriter.replace(loop.next[k], loop.initial[k]);
+      }
       if (loop.count) facts_.assume(lt(loop.counter, loop.count));
       simplifySize_ = facts_.simplifier();
     });
@@ -177,7 +182,9 @@ class Simplifier {
         return control->ifTrue[k];
       return condition.isFalse() ? control->ifFalse[k] : result;
     }
-    if (control->count == 0 || control->next[k] == control->carried[k]) return control->initial[k];
+    if (control->count == 0 || control->next[k] == control->carried[k] ||
+        control->next[k] == control->initial[k])
+      return control->initial[k];
     const auto [place, isNew] = rotated_.try_emplace(control);
     if (isNew) place->second = rotate(control);
     return place->second->results[k];
@@ -209,60 +216,8 @@ class Simplifier {
   std::unordered_map<const Control*, const Control*> rotated_;
 };
 
-/// Gives each update of a constant grid its own, since filling costs less than copying.
-Graph separateFills(const Graph& graph) {
-  std::unordered_set<Grid> taken;
-  const auto sharesFill = [&](Grid grid) {
-    return grid->base != nullptr && grid->base->kind == GridKind::Map &&
-           grid->base->body.op() == Op::Const && !taken.insert(grid->base).second;
-  };
-  if (std::ranges::none_of(reachable(graph.roots()), sharesFill)) return graph;
-  taken.clear();
-  return GraphRewriter([&](Grid /*old*/, Grid grid) {
-    if (!sharesFill(grid)) return grid;
-    GridNode own = *grid;
-    own.base = makeGrid(*grid->base);
-    return makeGrid(std::move(own));
-  })(graph);
-}
-
-bool updates(Grid grid, Grid input) {
-  while (grid != input && (grid->kind == GridKind::Scatter || grid->kind == GridKind::Result)) {
-    if (grid->kind == GridKind::Scatter) {
-      grid = grid->base;
-    } else if (grid->control->kind == ControlKind::Loop) {
-      grid = grid->control->initial[grid->position];
-    } else {
-      grid = grid->control->ifTrue[grid->position];
-    }
-  }
-  return grid == input;
-}
-
 }  // namespace
 
 Graph simplify(const Graph& graph, Context& context) { return Simplifier(context).run(graph); }
-
-Graph separateOutputs(Graph graph) {
-  graph = separateFills(graph);
-  std::unordered_set<Grid> taken;
-  for (Argument& argument : graph.arguments) {
-    const Grid value = argument.written;
-    if (value == nullptr) continue;
-    if (!updates(value, argument.grid)) {
-      const Exprs all = axes(value->rank());
-      argument.written = makeScatter(Write::Distinct, argument.grid, argument.grid->sizes, all,
-                                     read(value, all), boolean(true), value->location);
-    }
-    taken.insert(argument.written);
-  }
-  for (Grid& result : graph.results) {
-    const bool isGiven = result->kind == GridKind::Input || result->kind == GridKind::Table;
-    if (isGiven || !taken.insert(result).second) {
-      result = makeMap(result->sizes, read(result, axes(result->rank())), result->location);
-    }
-  }
-  return graph;
-}
 
 }  // namespace gridfuse::passes

@@ -2,66 +2,52 @@
 
 #include <algorithm>
 
+#include "ir/loop_scopes.hpp"
 #include "passes/borders.hpp"
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/loops.hpp"
 #include "passes/simplify/overwriting.hpp"
+#include "passes/simplify/thin_accesses.hpp"
+#include "passes/simplify/updates.hpp"
 
 namespace gridfuse::passes {
 namespace {
 
 constexpr int kShortPass = 3;
-constexpr int kCachedBytes = 16 << 20;
 
 /// The offsets at which a grid depends on the carried ones, along each large axis.
 using Reach = std::vector<Interval>;
 
-std::vector<int> largeAxes(Grid grid) {
-  std::vector<int> large;
-  for (int d = 0; d < grid->rank(); ++d) {
-    if (!isSmall(grid->sizes[d])) large.push_back(d);
-  }
-  return large;
-}
-
-/// Whether all that a loop does with a carried grid is to fill a slab in each step, as with a tape.
-bool isRecord(const Control& loop, std::size_t k) {
-  const Grid next = loop.next[k];
-  if (next->base != loop.carried[k] || next->write != Write::Distinct || !next->mask.isTrue() ||
-      next->rank() == 0 || next->indexes[0]->has(kAxis | kRead) ||
-      Exprs(next->indexes.begin() + 1, next->indexes.end()) !=
-          axes(static_cast<int>(next->extents.size()))) {
-    return false;
-  }
-  const auto usesIt = [&](Grid grid) {
-    const Grids used = grid == next ? gridsReadBy(expressionsOf(grid)) : operandsOf(grid);
-    return std::ranges::count(used, next) + std::ranges::count(used, next->base) > 0;
-  };
-  return std::ranges::count(loop.next, next->base) == 0 &&
-         std::ranges::count(loop.next, next) == 1 &&
-         std::ranges::none_of(reachable(loop.next, next->base->id), usesIt);
+/// A GPU's walk only fills whole slabs.
+bool canFillInWalk(Grid record, const Machine& machine) {
+  const auto isKnown = [](Expr expr) { return !expr->has(kRead | kCheck); };
+  if (!isKnown(record->mask) || !std::ranges::all_of(record->indexes, isKnown)) return false;
+  if (!record->mask.isTrue()) return !machine.isGpu();
+  Exprs moving = record->indexes;
+  std::erase_if(moving, [](Expr index) { return !index->has(kAxis); });
+  return moving == axes(static_cast<int>(record->extents.size()));
 }
 
 /// Measures one step of a loop, if it is a stencil.
 class Stencil {
  public:
-  explicit Stencil(const Control& loop) {
+  Stencil(const Control& loop, const Machine& machine) {
     Grids state;
     Grids roots;
     for (std::size_t k = 0; k < loop.carried.size(); ++k) {
       const Grid next = loop.next[k];
-      const bool isLog = isRecord(loop, k);
+      const bool isLog = isRecord(loop, k) && canFillInWalk(next, machine);
       if (!isLog) state.push_back(loop.carried[k]);
-      movesSlabs_ |= isLog;
       roots.push_back(isLog ? makeMap(next->extents, next->body) : next);
     }
     for (const Grid carried : state) {
-      rank_ = std::max(rank_, largeAxes(carried).size());
+      rank_ = std::max(rank_, largeAxes(carried->sizes).size());
       bytesPerPoint_ += bytesOf(carried->type);
-      bytes_ = bytes_ + product(carried->sizes) * bytesOf(carried->type);
     }
     for (const Grid carried : state) reach_[carried] = Reach(rank_, {0, 0});
-    for (const Grid grid : reachable(roots)) valid_ = valid_ && add(grid, loop.counter);
+    for (const Grid grid : reachable(roots, firstIdOf(loop)))
+      valid_ = valid_ && add(grid, loop.counter);
     for (const Grid next : loop.next) {
       if (!reach_.contains(next)) continue;
       for (const Interval offsets : reach_[next])
@@ -78,22 +64,12 @@ class Stencil {
     return static_cast<int>(std::min({8.0, haloBudget / static_cast<double>(halo_), worthwhile}));
   }
 
-  /// On a CPU whose cache holds the state, a pass saves no traffic. If each step also moves a slab,
-  /// as of a tape, it would only turn one stream from memory into many.
-  [[nodiscard]] Expr prefersSingleSteps() const {
-    return movesSlabs_ && !bytes_->has(kRead) ? le(bytes_, kCachedBytes) : boolean(false);
-  }
-
  private:
   bool add(Grid grid, Expr counter) {
-    for (const Expr read : grid->body ? readsIn(grid->body) : Exprs()) {
-      movesSlabs_ |= uses(read, counter) && read->grid()->rank() > grid->rank() &&
-                     largeAxes(grid).size() == rank_;
-    }
-    if (reach_.contains(grid)) return largeAxes(grid).size() == rank_;
+    if (reach_.contains(grid)) return largeAxes(grid->sizes).size() == rank_;
     const auto varies = [&](Grid operand) { return reach_.contains(operand); };
     if (!std::ranges::any_of(operandsOf(grid), varies)) return true;
-    const std::vector<int> large = largeAxes(grid);
+    const std::vector<int> large = largeAxes(grid->sizes);
     if (grid->kind != GridKind::Map || large.size() != rank_ || grid->body->has(kCheck) ||
         std::ranges::any_of(grid->sizes, [&](Expr size) { return uses(size, counter); })) {
       return false;
@@ -101,7 +77,7 @@ class Stencil {
     Reach reach(rank_, {INT32_MAX, INT32_MIN});
     for (const Expr read : readsIn(grid->body)) {
       if (!varies(read->grid())) continue;
-      const std::vector<int> source = largeAxes(read->grid());
+      const std::vector<int> source = largeAxes(read->grid()->sizes);
       for (std::size_t k = 0; k < rank_; ++k) {
         const auto offset =
             (interiorIndex(read->indexes()[source[k]], grid->sizes) - axis(large[k])).asInt();
@@ -123,56 +99,42 @@ class Stencil {
   std::int64_t halo_ = 0;
   double bytesPerPoint_ = 0;
   double cost_ = 0;
-  Expr bytes_ = 0;
-  bool movesSlabs_ = false;
   bool valid_ = true;
 };
 
 /// `count` iterations of `steps` steps each, the first of which has the number `first`.
 const Control* repeat(const Control& loop, const Grids& initial, Expr first, Expr count,
                       int steps) {
-  Control copy{.location = loop.location,
-               .counter = makeCounter(loop.counter->symbol().name),
-               .count = count,
-               .initial = initial,
-               .condition = boolean(true)};
-  for (const Grid grid : initial) copy.carried.push_back(makeCarried(grid, loop.location));
-  copy.next = copy.carried;
+  Control copy = blankLoop(loop, initial, count);
   for (int step = 0; step < steps; ++step) {
     GraphRewriter rewriter;
-    rewriter.replace(loop.counter, first + copy.counter * steps + step);
-    for (std::size_t k = 0; k < initial.size(); ++k)
-      rewriter.replace(loop.carried[k], copy.next[k]);
+    enterIteration(rewriter, loop, first + copy.counter * steps + step, copy.next);
     copy.next = rewriter(loop.next);
   }
   return makeControl(std::move(copy));
 }
 
 Grids unrolled(const Control* loop, Context& context) {
-  const Stencil stencil(*loop);
-  int steps = stencil.stepsPerPass();
+  const bool isGpu = context.machine.isGpu();
+  Control inPasses = *loop;
+  if (!isGpu) inPasses.next = spreadThinAccesses(*loop);
+  int steps = Stencil(inPasses, context.machine).stepsPerPass();
   if (steps > 1) steps = context.choices.pick(steps, {1, 2, 3});
   steps = static_cast<int>(std::min<std::int64_t>(steps, loop->count.asInt().value_or(steps)));
-  if (steps <= 1) return context.machine.isGpu() ? loop->results : overwriteCarried(*loop);
+  if (steps <= 1) return isGpu ? loop->results : overwriteCarried(*loop);
   std::vector lengths{steps, 1};
   // On a GPU a single step takes nearly as long as a pass, and a kernel costs nothing until it
   // runs.
-  if (context.machine.isGpu() && steps > kShortPass + 1)
-    lengths.insert(lengths.begin() + 1, kShortPass);
-  const Expr isCached = context.machine.isGpu()
-                            ? boolean(false)
-                            : context.choices.pick(stencil.prefersSingleSteps(), {boolean(false)});
+  if (isGpu && steps > kShortPass + 1) lengths.insert(lengths.begin() + 1, kShortPass);
   Grids state = loop->initial;
   Expr done = 0;
   Expr left = loop->count;
   for (const int length : lengths) {
-    const Expr passes = length == 1 ? left : select(isCached, 0, floorDiv(left, length));
-    if (passes != 0) {
-      const Control* part = repeat(*loop, state, done, passes, length);
-      state = length == 1 && !isCached.isFalse() ? overwriteCarried(*part) : part->results;
-    }
+    const Expr passes = floorDiv(left, length);
+    if (passes != 0)
+      state = repeat(length == 1 ? *loop : inPasses, state, done, passes, length)->results;
     done = done + passes * length;
-    left = select(isCached, left, mod(left, length));
+    left = mod(left, length);
   }
   return state;
 }
