@@ -30,21 +30,25 @@ Grid mapLike(Grid like, const Exprs& sizes, Expr body, Grid reader = nullptr) {
   return map;
 }
 
-Expr stored(Expr expr, Grid like, const Exprs& sizes, Grid reader) {
+Expr stored(Expr expr, Grid like, const Exprs& sizes, Grid reader, SharedMaps& maps) {
   if (expr.op() == Op::Const) return expr;
   const Expr core = expr.op() == Op::Not ? expr.operand(0) : expr;
   const auto readsGrid = [](Expr operand) { return operand->has(kRead); };
   if (core.op() == Op::Read && std::ranges::none_of(core->operands, readsGrid)) return expr;
-  return read(mapLike(like, sizes, expr, reader), axes(static_cast<int>(sizes.size())));
+  std::vector<int> key{expr->id};
+  for (const Expr size : sizes) key.push_back(size->id);
+  Grid& map = maps[key];
+  if (map == nullptr) map = mapLike(like, sizes, expr, reader);
+  return read(map, axes(map->rank()));
 }
 
 /// Each tap of a written-out window is seen from another point, so what the taps' adjoints have in
 /// common could not be shared there.
-void storeBeforeMoving(Contribution& contribution) {
+void storeBeforeMoving(Contribution& contribution, SharedMaps& maps) {
   const Readers& readers = *contribution.readers;
   if (!readers.extents.empty() || readers.covered.isTrue()) return;
   contribution.adjoint = contribution.adjoint.rewritten([&](Expr part) {
-    return stored(part, contribution.target(), contribution.extents, contribution.reader);
+    return stored(part, contribution.target(), contribution.extents, contribution.reader, maps);
   });
 }
 
@@ -93,7 +97,8 @@ Grid scatterOnto(Grid base, const Contribution& contribution) {
 
 }  // namespace
 
-Adjoint cotangentFrom(std::vector<Contribution> contributions, const Facts& facts) {
+Adjoint cotangentFrom(std::vector<Contribution> contributions, const Facts& facts,
+                      SharedMaps& maps) {
   const Grid target = contributions.front().target();
   const Grid reader = contributions.back().reader;
   const auto isTotal = [&](const Contribution& each) { return isRunningTotal(each, facts); };
@@ -113,7 +118,7 @@ Adjoint cotangentFrom(std::vector<Contribution> contributions, const Facts& fact
       each = sumBroadcastAxes(each, facts);
     }
     const bool gathers = !scatters && each.readers;
-    if (gathers) storeBeforeMoving(each);
+    if (gathers) storeBeforeMoving(each, maps);
     (gathers ? gathered : scattered).push_back(std::move(each));
   }
 
@@ -126,8 +131,9 @@ Adjoint cotangentFrom(std::vector<Contribution> contributions, const Facts& fact
         grid, (total && total->dropsElements()) || std::ranges::any_of(scattered, dropsElements));
   }
   total->holes = total->holes && !keepsAll;
-  if (total->scale->has(kRead)) total->scale = stored(total->scale, target, {}, reader);
-  return total->rewritten([&](Expr part) { return stored(part, target, target->sizes, reader); });
+  if (total->scale->has(kRead)) total->scale = stored(total->scale, target, {}, reader, maps);
+  return total->rewritten(
+      [&](Expr part) { return stored(part, target, target->sizes, reader, maps); });
 }
 
 Grid cotangentGrid(Grid like, const std::optional<Adjoint>& adjoint, const Facts& facts,

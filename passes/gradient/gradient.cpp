@@ -9,6 +9,11 @@ namespace gridfuse {
 namespace gradient {
 namespace {
 
+/// Gradients may add this many nodes, and some more for each that the program has, so that only a
+/// tower of them is refused.
+constexpr std::int64_t kMostAddedNodes = 1'000'000;
+constexpr std::int64_t kAddedForEachNode = 10;
+
 bool isVjp(Grid grid) {
   return grid->kind == GridKind::Result && grid->control->kind == ControlKind::Vjp;
 }
@@ -28,8 +33,9 @@ struct Expansion {
   std::unordered_map<const Control*, const Control*> originals;
 };
 
-Expansion expandVjps(const Graph& graph) {
+Expansion expandVjps(const Graph& graph, std::int64_t allowance) {
   Expansion expansion;
+  Workspace workspace{graph.facts, Arena::current().nextId() + allowance};
   GridSet inputs;
   for (Grid grid : reachable(graph.roots())) {
     if (isVjp(grid)) inputs.insert(grid->control->inputs.begin(), grid->control->inputs.end());
@@ -51,16 +57,18 @@ Expansion expandVjps(const Graph& graph) {
       for (std::size_t k = 0; k < vjp.seeds.size(); ++k) {
         seeds.push_back(seedOf(vjp.seeds[k], old->control->seeds[k]));
       }
-      results = expandVjp(vjp, seeds, graph.facts, expansion.taped);
+      results = expandVjp(vjp, seeds, workspace);
     }
     results[rebuilt->position]->name = old->name;
     return results[rebuilt->position];
   })(graph);
+  expansion.taped = std::move(workspace.taped);
   return expansion;
 }
 
 Expansion expandWithinMemory(const Graph& graph) {
-  Expansion expansion = expandVjps(graph);
+  const std::int64_t allowance = kMostAddedNodes + kAddedForEachNode * Arena::current().nextId();
+  Expansion expansion = expandVjps(graph, allowance);
   LoopSet oversized;
   for (const Control* loop : findOversizedLoops(expansion.taped, expansion.graph)) {
     if (expansion.originals.contains(loop)) oversized.insert(expansion.originals.at(loop));
@@ -68,7 +76,7 @@ Expansion expandWithinMemory(const Graph& graph) {
   if (oversized.empty()) return expansion;
   Graph segmented = splitIntoSegments(graph, oversized);
   segmented.guards = expansion.graph.guards;
-  return expandVjps(segmented);
+  return expandVjps(segmented, allowance);
 }
 
 /// Drops StopGradient, and makes each loop that was taped run only as its copy.

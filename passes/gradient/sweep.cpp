@@ -3,16 +3,18 @@
 #include <algorithm>
 
 #include "ir/nesting.hpp"
-#include "passes/gradient/cotangent.hpp"
 #include "passes/gradient/derivatives.hpp"
 #include "passes/gradient/pieces.hpp"
+#include "passes/indexing.hpp"
+#include "passes/loops.hpp"
 
 namespace gridfuse::gradient {
 namespace {
 
 /// What all the sweeps of one Vjp share.
 struct Problem {
-  const Facts& facts;
+  Workspace& workspace;
+  Location location;
   Nesting nesting;
   GridSet inputs;
   GridSet active;
@@ -22,11 +24,31 @@ bool dropsElements(const std::optional<Adjoint>& adjoint) {
   return adjoint && adjoint->dropsElements();
 }
 
+/// Whether carried grid `k` is a record, and all that the loop writes of it is known beforehand.
+bool isPlainRecord(const Control& loop, std::size_t k) {
+  if (!loop.count || !loop.condition.isTrue() || !passes::isRecord(loop, k)) return false;
+  const Grid record = loop.next[k];
+  const auto isKnown = [](Expr expr) { return !expr->has(kRead | kCheck); };
+  const auto isFixed = [&](Expr extent) { return isKnown(extent) && !uses(extent, loop.counter); };
+  return record->mask.isTrue() && std::ranges::all_of(record->indexes, isKnown) &&
+         std::ranges::all_of(record->extents, isFixed);
+}
+
+/// `cotangent`, with zeros wherever some iteration writes such a record.
+Grid withoutRecorded(Grid cotangent, const Control& loop, Grid record) {
+  Rewriter perTrip = axisRewriter(axes(static_cast<int>(record->extents.size()), 1));
+  Exprs indexes = perTrip(record->indexes);
+  for (Expr& index : indexes) index = substitute(index, {{loop.counter, axis(0)}});
+  return makeScatter(Write::Distinct, cotangent,
+                     passes::concatenated(Exprs{loop.count}, record->extents), indexes,
+                     constant(cotangent->type, 0), boolean(true), record->location);
+}
+
 /// Passes cotangents backward through one block: the function's, a loop's body or a branch's arm.
 class Sweep {
  public:
   Sweep(const Problem& problem, Suite suite, Sweep* outer)
-      : problem_(problem), facts_(problem.facts), suite_(suite), outer_(outer) {}
+      : problem_(problem), facts_(problem.workspace.facts), suite_(suite), outer_(outer) {}
 
   void add(Grid target, const Adjoint& adjoint) {
     if (problem_.active.contains(target)) add(contributionTo(target, adjoint, facts_));
@@ -43,7 +65,7 @@ class Sweep {
     if (problem_.nesting.suiteOf(grid) != suite_ && inherited_.insert(grid).second) inherit(grid);
     const auto found = pending_.find(grid);
     if (found == pending_.end()) return std::nullopt;
-    const Adjoint total = cotangentFrom(std::move(found->second), facts_);
+    const Adjoint total = cotangentFrom(std::move(found->second), facts_, problem_.workspace.maps);
     restart(grid, total);
     return total;
   }
@@ -92,6 +114,11 @@ class Sweep {
   }
 
   void visitGrid(Grid grid) {
+    if (Arena::current().nextId() > problem_.workspace.lastId) {
+      throw Error(ErrorKind::Compile, problem_.location,
+                  "past the limit of 1,000,000 graph nodes added by gradients",
+                  "each gradient of a gradient multiplies a program's size");
+    }
     if (grid->kind == GridKind::Result) {
       const Control& control = *grid->control;
       const auto isReached = [&](Grid result) { return pending_.contains(result); };
@@ -163,10 +190,12 @@ class Sweep {
     Control backward;
     std::vector<std::size_t> positions;
     std::vector<bool> holes;
+    std::vector<bool> records;
     for (std::size_t k = 0; k < loop.carried.size(); ++k) {
       if (!problem_.active.contains(loop.carried[k])) continue;
       const std::optional<Adjoint> last = cotangentOf(loop.results[k]);
       positions.push_back(k);
+      records.push_back(isPlainRecord(loop, k));
       holes.push_back(dropsElements(last));
       backward.initial.push_back(cotangentGrid(loop.results[k], last, facts_));
       backward.carried.push_back(carriedCotangent(loop.carried[k], loop.location));
@@ -183,6 +212,11 @@ class Sweep {
       body->run();
       backward.next.clear();
       for (std::size_t k = 0; k < positions.size(); ++k) {
+        // No earlier step reads the part that this one would clear, so that waits until the end.
+        if (records[k]) {
+          backward.next.push_back(backward.carried[k]);
+          continue;
+        }
         const Grid carried = loop.carried[positions[k]];
         const std::optional<Adjoint> adjoint = body->cotangentOf(carried);
         holes[k] = holes[k] || dropsElements(adjoint);
@@ -206,7 +240,9 @@ class Sweep {
       restart(targets[k], adjointIn(results[position], holes[position]));
     }
     for (std::size_t k = 0; k < positions.size(); ++k) {
-      add(loop.initial[positions[k]], adjointIn(results[k], holes[k]));
+      const Grid first =
+          records[k] ? withoutRecorded(results[k], loop, loop.next[positions[k]]) : results[k];
+      add(loop.initial[positions[k]], adjointIn(first, holes[k]));
     }
   }
 
@@ -223,20 +259,20 @@ class Sweep {
 
 }  // namespace
 
-Grids expandVjp(const Control& vjp, const std::vector<Adjoint>& seeds, const Facts& facts,
-                TapedResults& taped) {
+Grids expandVjp(const Control& vjp, const std::vector<Adjoint>& seeds, Workspace& workspace) {
   Grids roots = vjp.outputs;
   roots.insert(roots.end(), vjp.inputs.begin(), vjp.inputs.end());
   // What is older than every input is left out, so that a chain of gradients takes linear time.
   const LoopScopes scopes(roots, std::ranges::min(vjp.inputs, {}, &GridNode::id)->id);
-  const Problem problem{facts,
+  const Problem problem{workspace,
+                        vjp.location,
                         Nesting(roots, scopes),
                         {vjp.inputs.begin(), vjp.inputs.end()},
                         activeGrids(vjp.outputs, vjp.inputs, scopes)};
   Sweep sweep(problem, {}, nullptr);
   for (std::size_t k = 0; k < seeds.size(); ++k) sweep.add(vjp.outputs[k], seeds[k]);
   sweep.run();
-  taped.insert(sweep.taped().begin(), sweep.taped().end());
+  workspace.taped.insert(sweep.taped().begin(), sweep.taped().end());
 
   // Always a new grid, since a later gradient may be taken by it and by nothing equal to it.
   Grids results;

@@ -38,6 +38,12 @@ PROGRAMS = {
         for i in range(1, len(x)):
             out[i] = x[i] - y[i] / (out[i - 1] + 2)
     """,
+    "record": """
+        out, state = x * y, x[0] * 1
+        for t in range(n):
+            state = sin(state) * y[t]
+            out[n - t, 1:] = state[:-1]
+    """,
     "table": """
         out = x * 1
         for i in range(1, x.shape[0]):

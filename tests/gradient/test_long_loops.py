@@ -63,6 +63,14 @@ def test_checkpoints_change_no_bit_of_a_gradient(name):
     assert_slope(segmented, *arguments, 150)
 
 
+@pytest.mark.parametrize("name", ["survey", "final_state"])
+def test_each_run_of_a_checkpointed_loop_is_one_walk(name):
+    report = inversion(name, "cpu").explain_as("json", *medium(9, 40), 10**7)
+    schedules = [kernel["schedule"] for kernel in json.loads(report)["kernels"]]
+    # Forward, again with a tape, and backward.
+    assert sum(schedule.startswith(("walk of 8", "walk of 9")) for schedule in schedules) == 3
+
+
 def test_a_while_loop_over_large_grids_has_checkpoints():
     c, seen = medium(60, 70)
     np.testing.assert_array_equal(
