@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Times three programs for each schedule beside JAX, and checks that both agree.
+"""Times a file of programs beside JAX, and checks that both agree.
 
-PYTHONPATH=build/python python3 benchmarks/schedules/run.py [--shift 3] [--only NAME ...]
+PYTHONPATH=build/python python3 benchmarks/schedules/run.py [everyday] [--shift 3] [--only NAME ...]
 """
 
 import argparse
@@ -17,51 +17,8 @@ import gridfuse
 import jax
 import jax.numpy as jnp
 import numpy as np
+from cases import SUITES
 from jax.scipy.ndimage import map_coordinates
-
-PROGRAMS = Path(__file__).with_name("programs.expr")
-rng = np.random.default_rng(0)
-
-
-def cases(k: int) -> dict[str, Callable[[], list[Any]]]:
-    """Each program's arguments, with every size moved by `k`."""
-
-    def f32(*shape: int) -> np.ndarray:
-        return rng.random(shape, dtype=np.float32)
-
-    def f64(*shape: int) -> np.ndarray:
-        return rng.random(shape)
-
-    n, m = 2000 + k, 3000 - k
-    return {
-        "planck": lambda: [0.5 + f32(m), 3000 + 3000 * f32(n, 1)],
-        "to_grey": lambda: [rng.integers(0, 256, (n, m, 3), dtype=np.uint8)],
-        "gated": lambda: [f64(n, 1000), f64(n, 2000)[:, ::2], f64(1000)],
-        "symmetrise": lambda: [f32(2048 + k, 2048 + k)],
-        "trace_of_product": lambda: [f64(n, 1500), f64(1500, n)],
-        "channels_first": lambda: [f32(8, 128 + k, 160, 48), f32(48, 128 + k, 160)],
-        "soft_rows": lambda: [f32(8000, 700 + k)],
-        "root_mean_square": lambda: [f64(4, 600, 1024 + k), f64(1024 + k)],
-        "rescale_rows": lambda: [f32(50000, 100 + k)],
-        "moments": lambda: [f32(n, m)],
-        "column_means": lambda: [f32(40000 + k, 200)],
-        "weighted_error": lambda: [f64(n, 1000)[::-1], f64(n, 1000), f64(1000)],
-        "wide_filter": lambda: [f32(2, 4, 300 + k, 400), f32(16, 4, 5, 5) - 0.5],
-        "filter_gradient": lambda: [f32(4, 6, 200 + k, 200), f32(12, 6, 3, 3) - 0.5],
-        "sound_filter": lambda: [f64(4, 5, 50000 + k), f64(10, 5, 7)],
-        "unsharp": lambda: [f32(n, m)],
-        "phase_field": lambda: [f64(n, 1500)],
-        "opening": lambda: [f32(n, m)],
-        "reaction": lambda: [f32(1500 + k, 1500), 0.3 * f32(1500 + k, 1500), 21],
-        "wave": lambda: [f32(n, m), 23],
-        "relax": lambda: [f64(n, 1500), f64(n, 1500), 30],
-        "fit_curve": lambda: [f32(10000 + k), f32(10000 + k), 500],
-        "power_iteration": lambda: [f32(300 + k, 300 + k), f32(300 + k), 500],
-        "pendulums": lambda: [f32(4000 + k), 500],
-        "warp_features": lambda: [f32(2, 16, 120 + k, 160), 2.2 * f32(2, 200, 200, 2) - 1.1],
-        "volume_features": lambda: [f32(1, 24, 40, 40 + k, 40), 2 * f32(1, 30, 40, 50, 3) - 1],
-        "embedding_gradient": lambda: [f32(48, 9000), rng.integers(0, 9000, 60000), f32(48, 60000)],
-    }
 
 
 def convolve(x: jax.Array, w: jax.Array, padding: int) -> jax.Array:
@@ -79,11 +36,11 @@ def sample(features: jax.Array, positions: jax.Array, align_corners: bool) -> ja
     return jax.vmap(jax.vmap(one, (0, None)))(features, positions)
 
 
-def in_jax() -> dict[str, Any]:
+def in_jax(path: Path) -> dict[str, Any]:
     names = vars(jnp) | {"conv1d": convolve, "conv2d": convolve, "grid_sample": sample}
     names["repeated"] = lambda step, state, n: jax.lax.fori_loop(0, n, lambda _, s: step(s), state)
     names["gradient_of"] = lambda loss, x: jax.grad(loss)(x)
-    exec(PROGRAMS.read_text().replace("from control import", "#"), names)  # noqa: S102
+    exec(path.read_text().replace("from control import", "#"), names)  # noqa: S102
     return names
 
 
@@ -102,19 +59,20 @@ def seconds(call: Callable[[], object], wait: Callable[[object], object]) -> flo
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", nargs="?", choices=SUITES, default="programs")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--shift", type=int, default=0, help="move every size by this much")
-    parser.add_argument("--only", nargs="+", choices=cases(0))
+    parser.add_argument("--only", nargs="+", metavar="NAME")
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
     device = jax.devices(options.device)[0]
-    ours, theirs = gridfuse.load(PROGRAMS), in_jax()
+    path = Path(__file__).with_name(f"{options.suite}.expr")
+    ours, theirs = gridfuse.load(path), in_jax(path)
+    cases = SUITES[options.suite](options.shift)
 
     ratios = {}
-    for name, make in cases(options.shift).items():
-        if options.only and name not in options.only:
-            continue
-        given = make()
+    for name in options.only or cases:
+        given = cases[name]()
         placed = [jax.device_put(a, device) if isinstance(a, np.ndarray) else a for a in given]
         mine = partial(ours[name], *(given if options.device == "cpu" else placed))
         peer = partial(jax.jit(theirs[name]), *placed)

@@ -80,6 +80,17 @@ def keeping_bf16(function):
     return rounded
 
 
+def rounding_once(function):
+    """Of one array. NumPy would round half floats after each of its steps."""
+
+    def rounded(x, *others, **options):
+        if kind_of(x) != "f" or x.itemsize > 2:
+            return function(x, *others, **options)
+        return function(x.astype(np.float32), *others, **options).astype(x.dtype)
+
+    return rounded
+
+
 def magnitude(*operands):
     arrays = [np.abs(x, dtype=float) for x in operands if is_array(x)]
     return max((np.max(x, initial=0, where=np.isfinite(x)) for x in arrays), default=0)
@@ -164,6 +175,7 @@ def exact_scope():
     scope |= {"grid": grid, "sum": sum_of, "bfloat16": BF16.type}
     for name in (*SUMS, "clip", "prod", "cumprod", "var"):
         scope[name] = keeping_bf16(scope[name])
+    scope["diff"] = rounding_once(np.diff)
     scope["sliding_window_view"] = np.lib.stride_tricks.sliding_window_view
     return scope
 

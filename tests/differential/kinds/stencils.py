@@ -1,6 +1,6 @@
 """Chains of stencils, and time loops over them."""
 
-from .parts import FLOATS, along, block, float_term, kind, mixed
+from .parts import FLOATS, INTEGERS, along, block, float_term, kind, mixed
 
 
 def neighbours(b, name, reach):
@@ -97,6 +97,41 @@ def coupled_fields(b, v):
     )
     loop = block(f"for t in range({step_count(b)}):", body)
     return f"{v}, other = copy({x}), 0.5 * {x}\n{loop}\n{v} = {v} {b.choice('', '+ other')}"
+
+
+@kind(2)
+def sources_and_probes(b, v):
+    """A time loop that also writes or records a point or a row in each step."""
+    x = b.pick(FLOATS, rank=2, least=1)
+
+    def place():
+        ends = [b.choice(0, -1, f"{x}.shape[{d}] // 2", f"t % {x}.shape[{d}]") for d in (0, 1)]
+        return b.choice("{0}, {1}", "{0}", ":, {1}", "1:-1, {1}").format(*ends)
+
+    source, probe, count = place(), place(), step_count(b)
+    body = [
+        f"u = {same_size_stencil(b, x, 'u')}",
+        f"u[{source}] {b.choice('+=', '=', '*=')} {b.choice('0.25 * s', f'tanh({x}[{source}])')}",
+        f"{v}[{b.choice('t', '-1 - t')}] = u[{probe}]",
+    ]
+    start = f"u, {v} = {x}, zeros(({count}, *{x}[{probe.replace('t %', '0 %')}].shape), {x}.dtype)"
+    end = b.choice("", f"\n{v} = u", f"\n{v} = u + sum({v})")
+    return f"{start}\n{block(f'for t in range({count}):', body)}{end}"
+
+
+@kind(2)
+def automaton(b, v):
+    """Steps of a stencil on masks or integers, which fill more lanes than floats do."""
+    x = b.pick(FLOATS + INTEGERS, rank=1, least=1)
+    dtype = b.choice("bool", "uint8", "int8", "int16", "uint32")
+    near = [f"roll({v}, {b.choice(-1, 1, 2)}, {b.axis(x)})" for _ in range(3)]
+    if b.chance(0.5):
+        padded = f"pad({v}, 1, mode='{b.choice('constant', 'edge')}')"
+        boxes = [[b.choice(":-2", "1:-1", "2:") for _ in b.value(x).shape] for _ in near]
+        near = [f"{padded}[{', '.join(box)}]" for box in boxes]
+    rule = b.choice("{} ^ ({} | {})", "({} + {}) * {}", "maximum({}, {}) ^ {}").format(*near)
+    steps = b.choice(block(f"for _ in range({step_count(b)}):", ["{0}"]), "{0}\n{0}\n{0}")
+    return f"{v} = ({x} > 0).astype('{dtype}')\n" + steps.format(f"{v} = {rule}")
 
 
 def inner_gradient(b, v):
