@@ -56,6 +56,9 @@ void summarise(Node& node) {
     node.newest = std::max(node.newest, newest);
   };
   for (const Expr operand : node.operands) note(operand->contains, operand->newest);
+  for (const Expr operand : node.operands)
+    node.divisions = std::max(node.divisions, operand->divisions);
+  if (node.op == Op::FloorDiv) ++node.divisions;
   if (node.op == Op::Axis) note(kAxis, kAxisAge + node.axis());
   if (node.op == Op::Lane) note(kVarying, kLaneAge);
   if (node.op == Op::Symbol) note(node.symbol().varying ? kSymbol | kVarying : kSymbol, node.id);

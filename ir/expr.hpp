@@ -89,6 +89,8 @@ struct Node {
   std::uint8_t contains = 0;
   int id = 0;
   int newest = 0;  ///< the largest id among its symbols and axes
+  /// How deep integer divisions nest in it.
+  int divisions = 0;
   /// Const: the value. Axis: the position. Symbol, Read, Load, Check: an address, see below.
   Bits payload = 0;
   Exprs operands;

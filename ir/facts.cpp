@@ -1,6 +1,7 @@
 #include "ir/facts.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/polynomial.hpp"
 
@@ -49,6 +50,18 @@ std::optional<Linear> splitAt(Expr expr, Expr atom) {
   return parts;
 }
 
+/// Whether the coefficients of a product could wrap, and so prove what is false.
+bool mayOverflow(Expr a, Expr b) {
+  const auto largest = [](Expr expr) {
+    double most = 0;
+    for (const Polynomial::Term& term : Polynomial::of(expr).terms)
+      most = std::max(most, std::abs(static_cast<double>(term.coefficient)));
+    return most;
+  };
+  constexpr double kSafeCoefficient = 0x1p56;
+  return largest(a) * largest(b) > kSafeCoefficient;
+}
+
 }  // namespace
 
 /// Proves inequalities by eliminating one atom at a time, newest first.
@@ -62,6 +75,8 @@ class Prover {
 
  private:
   static constexpr int kStepsPerProof = 120;
+  /// A size that is halved again and again would make every proof go through all its history.
+  static constexpr int kDeepestDivisions = 8;
 
   Expr simplify(Expr expr) {
     if (const auto found = known_.equal.find(expr); found != known_.equal.end()) {
@@ -104,12 +119,15 @@ class Prover {
     if (intervals_(a).high + __int128{gap} <= intervals_(b).low) return true;
     if (!isIndex(a) || !isIndex(b)) return false;
     steps_ = 0;
+    shallowest_ = std::max(a->divisions, b->divisions) - kDeepestDivisions;
     return nonNegative(b - a - gap);
   }
 
   Expr divide(Op op, Expr a, Expr divisor) {
-    if (!atMost(1, divisor, 0)) return apply(op, {a, divisor});
-    if (op == Op::FloorDiv && a.op() == Op::FloorDiv && atMost(1, a.operand(1), 0)) {
+    const bool isOldSize = !a->has(kAxis) && a->divisions > kDeepestDivisions;
+    if (isOldSize || !atMost(1, divisor, 0)) return apply(op, {a, divisor});
+    if (op == Op::FloorDiv && a.op() == Op::FloorDiv && atMost(1, a.operand(1), 0) &&
+        !mayOverflow(a.operand(1), divisor)) {
       return divide(op, a.operand(0), a.operand(1) * divisor);
     }
     const Division whole = divideTerms(a, divisor);
@@ -154,14 +172,18 @@ class Prover {
     if (!parts) return allTermsNonNegative(expr);
     const Expr slope = parts->slope;
     const Expr rest = parts->rest;
-    const auto at = [&](Expr value) { return nonNegative(slope * value + rest); };
+    const auto at = [&](Expr value) {
+      return !mayOverflow(slope, value) && nonNegative(slope * value + rest);
+    };
     const bool rises = nonNegative(slope);
     if (rises || nonNegative(-slope)) {
       for (const Expr constraint : constraintsOn(atom, rises)) {
         // It is `scale * atom + other >= 0`.
         const auto bound = splitAt(constraint, atom);
         const std::int64_t scale = bound ? bound->slope.asInt().value_or(0) : 0;
-        if (scale == 0 || (scale > 0) != rises) continue;
+        if (scale == 0 || (scale > 0) != rises || mayOverflow(scale, rest) ||
+            mayOverflow(slope, bound->rest))
+          continue;
         const Expr scaled = scale * rest - slope * bound->rest;
         // The value is an integer, so being above -1 is enough.
         if (nonNegative((rises ? scaled : -scaled) + (std::abs(scale) - 1))) return true;
@@ -200,7 +222,9 @@ class Prover {
   void boundDivision(Expr atom, bool below, Exprs& constraints) {
     const Expr a = atom.operand(0);
     const Expr divisor = atom.operand(1);
-    if (!nonNegative(divisor - 1)) return;
+    if (!nonNegative(divisor - 1) ||
+        (atom->divisions < shallowest_ && !atom->has(kAxis) && atom.op() == Op::FloorDiv))
+      return;
     if (atom.op() == Op::Mod) {
       constraints.push_back(below ? atom : divisor - 1 - atom);
       return;
@@ -220,6 +244,7 @@ class Prover {
   Intervals intervals_;
   std::unordered_map<Expr, bool> proved_;
   int steps_ = 0;
+  int shallowest_ = 0;
 };
 
 void Facts::assume(Expr condition) {

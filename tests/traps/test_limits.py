@@ -43,6 +43,10 @@ RUNAWAYS = {
     "operators": ("1,000,000 graph nodes", lambda: (" a = " + "a+" * 5000 + "a\n") * 1500),
     "calls": ("1,000,000 graph nodes", lambda: " a=f(a)\n" * 2_000_000),
     "statements": ("1,000,000 graph nodes", lambda: " a\n" * 5_000_000),
+    "a recursion that halves for ever": (
+        "1,000 nested calls",
+        lambda: " def g(x): return x if x[0] < 0 else x + g(x[::2])[0]\n return g(arange(a))",
+    ),
     "gradients of gradients": (
         "1,000,000 graph nodes added by gradients",
         lambda: " g = x = ones(3) * a\n" + " g = grad(sum(tanh(g * x)), x)\n" * 40 + " return g",
