@@ -37,15 +37,51 @@ void inferSize(Context& context, Expr total, Exprs& sizes) {
   *unknown = division.remainder == 0 ? floorDiv(division.quotient, factor) : floorDiv(total, known);
 }
 
+using Likeness = bool (*)(Expr from, Expr to);
+
+bool isSame(Expr from, Expr to) { return from == to; }
+
+/// Whether `part` is `whole`, or would be if its quotients by constants had no remainders.
+bool isRoundedDown(Expr part, Expr whole) {
+  const std::vector<Polynomial::Term> terms = Polynomial::of(part).terms;
+  if (terms.size() != 1 || part == whole) return part == whole;
+  Expr exact = terms[0].coefficient;
+  for (const Expr factor : terms[0].factors) {
+    const bool rounds = factor.op() == Op::FloorDiv && factor.operand(1).asInt() > 0;
+    exact = exact * (rounds ? factor.operand(0) : factor);
+    if (rounds) whole = whole * factor.operand(1);
+  }
+  return exact == whole;
+}
+
 /// The lengths of the shortest leading runs of axes that hold equally many elements.
-std::pair<std::size_t, std::size_t> shortestMatch(Span from, Span to) {
+std::pair<std::size_t, std::size_t> shortestMatch(Span from, Span to, Likeness areLike) {
   for (std::size_t both = 1; both < from.size() + to.size(); ++both) {
     for (std::size_t i = both > to.size() ? both - to.size() : 0; i <= std::min(both, from.size());
          ++i) {
-      if (product(from.first(i)) == product(to.first(both - i))) return {i, both - i};
+      if (areLike(product(from.first(i)), product(to.first(both - i)))) return {i, both - i};
     }
   }
   return {from.size(), to.size()};
+}
+
+/// If one side is the other with its sizes rounded down, as `(h // 2, 2, w // 2, 2)` is `(h, w)`,
+/// then equal totals mean that each run of axes is equal, or that there are no elements.
+Likeness likenessOf(Span from, Span to) {
+  const Likeness splits = [](Expr a, Expr b) { return isRoundedDown(b, a); };
+  for (const Likeness areLike : {splits, Likeness(isRoundedDown)}) {
+    const auto matchesAll = [&](Span a, Span b) {
+      while (!a.empty() || !b.empty()) {
+        const auto [taken, made] = shortestMatch(a, b, areLike);
+        if (!areLike(product(a.first(taken)), product(b.first(made)))) return false;
+        a = a.subspan(taken);
+        b = b.subspan(made);
+      }
+      return true;
+    };
+    if (product(from) != product(to) && matchesAll(from, to)) return areLike;
+  }
+  return isSame;
 }
 
 bool isContiguous(Context& context, const Array& array) {
@@ -69,9 +105,10 @@ const Array* reshape(Context& context, const Array& array, Exprs sizes, bool con
   // Axes are matched in small groups, so that those that do not change need no division.
   Exprs indexes;
   bool joinsAxes = false;
+  const Likeness areLike = likenessOf(own, sizes);
   Span from = own;
   for (Span to = sizes; !from.empty();) {
-    const auto [taken, made] = shortestMatch(from, to);
+    const auto [taken, made] = shortestMatch(from, to, areLike);
     const int first = static_cast<int>(sizes.size() - to.size());
     const Expr offset = offsetOf(axes(static_cast<int>(made), first), to.first(made));
     for (std::size_t k = 0; k < taken; ++k) {

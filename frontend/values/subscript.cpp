@@ -241,8 +241,11 @@ class SubscriptReader {
     }
     const bool isEitherEnd = place.op() == Op::Select && place != index;
     Expr unproved = boolean(true);
-    for (const Expr side :
-         {le(0, isEitherEnd ? index + size : place), lt(isEitherEnd ? index : place, size)}) {
+    // Narrow data is compared without widening it, if nothing is added to it.
+    const Expr isAbove = !isEitherEnd         ? le(0, place)
+                         : index->has(kWraps) ? le(-size, index)
+                                              : le(0, index + size);
+    for (const Expr side : {isAbove, lt(isEitherEnd ? index : place, size)}) {
       if (!context_.always(side, message)) unproved = unproved & side;
     }
     mask = mask & unproved;
