@@ -5,6 +5,7 @@
 #include <llvm/IR/MDBuilder.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "codegen/emit/operations.hpp"
 
@@ -13,6 +14,12 @@ namespace {
 
 /// Past this stride, a gather costs less than reading the elements in between.
 constexpr int kMaxShuffledStride = 4;
+/// The same for a load without a mask, where one instruction picks from two whole vectors.
+constexpr int kMaxPermutedStride = 12;
+/// Computed positions mostly move on through memory, which the hardware does not see in a gather.
+constexpr int kGatherPrefetchBytes = 512;
+/// The least that a gather instruction takes for each lane.
+constexpr int kWordBytes = 4;
 
 /// The run of memory that a strided access spans, cut into whole vectors. The last piece overlaps
 /// the one before, so that none reaches past the lanes at the ends.
@@ -64,6 +71,20 @@ bool isAllTrue(Value mask) {
 
 llvm::Align alignmentOf(const Address& address) {
   return llvm::Align(bytesOf(address.buffer->type));
+}
+
+/// Interleaves the first half of the elements of `vectors` with the second.
+Values zipHalves(Builder& builder, const Values& vectors) {
+  const int lanes = Builder::lanesOf(vectors[0]);
+  const std::size_t half = vectors.size() / 2;
+  Values zipped;
+  for (std::size_t k = 0; k < half; ++k) {
+    for (const int start : {0, lanes / 2}) {
+      zipped.push_back(builder.shuffle(vectors[k], vectors[half + k], lanes,
+                                       [&](int i) { return start + i / 2 + i % 2 * lanes; }));
+    }
+  }
+  return zipped;
 }
 
 Address unmasked(Builder& builder, Address address) {
@@ -152,7 +173,14 @@ Value HostMemory::load(const Address& from) {
   const std::optional<std::int64_t> stride = strideOf(from);
   if (stride == 0) return loadScalar(from);
   if (!stride && from.offsets == nullptr && canMask(from)) return loadAtAnyStride(from);
-  if (!isShuffled(stride)) return gather(from);
+  const bool isPermuted = stride > 0 && stride <= kMaxPermutedStride && stride < lanes_ &&
+                          builder_.machine().vectorBytes == 64 && isAllTrue(from.mask);
+  if (!stride && from.offsets != nullptr && from.buffer->place == Place::Global) {
+    Value first = advance(from, builder_.CreateExtractElement(from.offsets, std::uint64_t{0}));
+    builder_.prefetch(
+        builder_.CreateConstGEP1_64(builder_.getInt8Ty(), first, kGatherPrefetchBytes));
+  }
+  if (!isShuffled(stride) && !isPermuted) return gather(from);
   const int step = static_cast<int>(*stride);
   if (canMask(from) || isAllTrue(from.mask)) return loadStrided(from, step);
 
@@ -223,8 +251,9 @@ Value HostMemory::loadStrided(const Address& from, int stride) {
 
 Value HostMemory::gather(const Address& from) {
   llvm::Type* type = vectorType(from);
+  const bool isNative = builder_.machine().vectorBytes >= 32 && lanes_ >= 4;
+  if (isNative && bytesOf(from.buffer->type) < kWordBytes) return gatherFromWords(from);
   Value pointers = advance(from, laneOffsets(from));
-  const bool isNative = canMask(from) && bytesOf(from.buffer->type) >= 4 && lanes_ >= 4;
   if (isNative || isAllTrue(from.mask)) {
     return builder_.CreateMaskedGather(type, pointers, alignmentOf(from), maskOf(from),
                                        llvm::Constant::getNullValue(type));
@@ -232,6 +261,32 @@ Value HostMemory::gather(const Address& from) {
   // LLVM would branch for each lane of a masked gather.
   pointers = builder_.CreateSelect(maskOf(from), pointers, builder_.spread(zeros(), lanes_));
   return builder_.CreateMaskedGather(type, pointers, alignmentOf(from));
+}
+
+Value HostMemory::gatherFromWords(const Address& from) {
+  const int bytes = bytesOf(from.buffer->type);
+  const int perWord = kWordBytes / bytes;
+  const int shift = std::countr_zero(static_cast<unsigned>(perWord));
+  llvm::Type* word = builder_.getInt32Ty();
+  llvm::Type* words = llvm::FixedVectorType::get(word, lanes_);
+  // An aligned word is on the same page as each of its bytes.
+  Value past = builder_.CreateAnd(builder_.CreatePtrToInt(from.pointer, builder_.getInt64Ty()),
+                                  kWordBytes - 1);
+  Value base = builder_.CreateGEP(builder_.getInt8Ty(), from.pointer, builder_.CreateNeg(past));
+  Value offsets = laneOffsets(from);
+  Value lead = builder_.CreateTrunc(builder_.CreateLShr(past, bytes - 1),
+                                    offsets->getType()->getScalarType());
+  Value place =
+      builder_.CreateAdd(builder_.CreateAnd(offsets, perWord - 1), builder_.spread(lead, lanes_));
+  Value which =
+      builder_.CreateAdd(builder_.CreateAShr(offsets, shift), builder_.CreateLShr(place, shift));
+  Value loaded = builder_.CreateMaskedGather(words, builder_.CreateGEP(word, base, which),
+                                             llvm::Align(kWordBytes), maskOf(from),
+                                             llvm::Constant::getNullValue(words));
+  Value bits =
+      builder_.CreateMul(builder_.CreateAnd(builder_.CreateTrunc(place, words), perWord - 1),
+                         Builder::integer(loaded, 8 * bytes));
+  return builder_.CreateTrunc(builder_.CreateLShr(loaded, bits), vectorType(from));
 }
 
 Value HostMemory::merge(const Address& to, Value old, Value value, Store::Mode mode) {
@@ -294,6 +349,7 @@ void HostMemory::store(const Address& to, Value value, Store::Mode mode) {
 void HostMemory::storeInterleaved(const Address& to, Values values, Store::Mode mode) {
   const auto count = static_cast<int>(values.size());
   for (Value& value : values) value = builder_.spread(value, lanes_);
+  if (count > kMaxShuffledStride) return storeRecords(to, values);
   Value all = llvm::concatenateVectors(builder_, values);
   for (int first = 0; first < count * lanes_; first += lanes_) {
     const auto laneOf = [&](int position) { return (first + position) / count; };
@@ -308,6 +364,35 @@ void HostMemory::storeInterleaved(const Address& to, Values values, Store::Mode 
               [&](int position) { return (first + position) % count * lanes_ + laneOf(position); }),
           mode);
   }
+}
+
+void HostMemory::storeRecords(const Address& to, const Values& fields) {
+  const auto count = static_cast<int>(fields.size());
+  llvm::Type* element = elementType(to);
+  // A vector with idle lanes is first written to the stack.
+  Value spare = builder_.local(llvm::ArrayType::get(element, std::uint64_t{1} * count * lanes_));
+  Value isRagged = builder_.any(builder_.CreateNot(to.mask));
+  Value records = builder_.CreateSelect(isRagged, spare, to.pointer);
+  const int width = std::min(std::bit_floor(static_cast<unsigned>(std::min(count, lanes_))), 16U);
+  for (int next = 0; next < count; next += width) {
+    // The last block overlaps the one before.
+    const int first = std::min(next, count - width);
+    Values block(fields.begin() + first, fields.begin() + first + width);
+    for (int round = 1; round < width; round *= 2) block = zipHalves(builder_, block);
+    for (int lane = 0; lane < lanes_; ++lane) {
+      Value vector = block[lane * width / lanes_];
+      builder_.CreateAlignedStore(
+          builder_.shuffle(vector, vector, width, [&](int k) { return lane * width % lanes_ + k; }),
+          builder_.CreateConstGEP1_64(element, records, lane * count + first), alignmentOf(to));
+    }
+  }
+  const auto copyRecord = [&](Value lane, Value pointer) {
+    builder_.CreateMemCpyInline(
+        pointer, alignmentOf(to),
+        builder_.CreateGEP(llvm::ArrayType::get(element, count), spare, lane), alignmentOf(to),
+        builder_.getInt64(std::uint64_t{1} * count * bytesOf(to.buffer->type)));
+  };
+  builder_.ifThen(isRagged, [&] { forEachLane(to, copyRecord); }, Odds::Rare);
 }
 
 void HostMemory::storeStrided(const Address& to, Value value, int stride) {

@@ -9,7 +9,7 @@ namespace gridfuse::codegen {
 /// Chooses the instructions for a CPU's loads and stores:
 ///
 ///   one address                      a scalar access
-///   a constant lane stride up to 4   whole vectors and shuffles
+///   a short, constant lane stride    whole vectors and shuffles
 ///   anything else                    a gather or a scatter
 ///
 /// Where the processor cannot mask or scatter, or lanes may collide, a loop visits the active
@@ -46,6 +46,9 @@ class HostMemory {
   Value loadScalar(const Address& from);
   Value loadStrided(const Address& from, int stride);
   Value gather(const Address& from);
+  Value gatherFromWords(const Address& from);
+  /// Transposes many values, so that each lane stores its own as a few vectors.
+  void storeRecords(const Address& to, const Values& fields);
   void storeStrided(const Address& to, Value value, int stride);
   void storeEachLane(const Address& to, Value value, Store::Mode mode);
   void storeScalar(const Address& to, Value pointer, Value value, Store::Mode mode);
