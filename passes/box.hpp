@@ -10,13 +10,13 @@ namespace gridfuse::passes {
 /// A box of points. Some of its axes are written out, and the others are axes of a nest.
 class Box {
  public:
-  /// `isWrittenOut` is asked about each constant extent, innermost first. The axes that remain are
-  /// numbered from `first`.
-  Box(const Exprs& extents, int first, const std::function<bool(std::int64_t)>& isWrittenOut)
+  /// `isWrittenOut` is asked about each axis of constant extent, innermost first. The axes that
+  /// remain are numbered from `first`.
+  Box(const Exprs& extents, int first, const std::function<bool(int)>& isWrittenOut)
       : counts_(extents.size(), 1), axes_(extents.size()) {
-    for (std::size_t k = extents.size(); k-- > 0;) {
+    for (int k = static_cast<int>(extents.size()); k-- > 0;) {
       const std::optional<std::int64_t> extent = extents[k].asInt();
-      if (extent && isWrittenOut(*extent)) counts_[k] = static_cast<int>(*extent);
+      if (extent && isWrittenOut(k)) counts_[k] = static_cast<int>(*extent);
     }
     for (std::size_t k = 0; k < extents.size(); ++k) {
       if (extents[k] == counts_[k]) continue;

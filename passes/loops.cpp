@@ -52,6 +52,24 @@ const Control* inSegments(const Control& loop, Expr length, std::string name) {
   return makeControl(std::move(outer));
 }
 
+Graph replaceLoops(const Graph& graph, const std::function<bool(Grid)>& chosen,
+                   const std::function<Grids(const Control&)>& replacement) {
+  if (std::ranges::none_of(reachable(graph.roots()), chosen)) return graph;
+  std::unordered_map<const Control*, Grids> replacements;
+  return GraphRewriter([&](Grid /*old*/, Grid grid) {
+    if (!chosen(grid)) return grid;
+    Grids& results = replacements[grid->control];
+    if (results.empty()) results = replacement(*grid->control);
+    return results[grid->position];
+  })(graph);
+}
+
+bool isCounted(Grid result) {
+  const Control* loop = result->control;
+  return loop != nullptr && loop->kind == ControlKind::Loop && loop->count &&
+         loop->condition.isTrue();
+}
+
 bool isRecord(const Control& loop, std::size_t k) {
   const Grid next = loop.next[k];
   const auto movesOn = [&](Expr index) {

@@ -22,6 +22,14 @@ void skipInvariants(GraphRewriter& rewriter, const Control& loop);
 /// A loop over segments of `length` iterations, which is at least 1, round a loop over one segment.
 const Control* inSegments(const Control& loop, Expr length, std::string name);
 
+/// The graph with `replacement`'s grids for the results of each loop that is `chosen`, inner loops
+/// first.
+Graph replaceLoops(const Graph& graph, const std::function<bool(Grid result)>& chosen,
+                   const std::function<Grids(const Control&)>& replacement);
+
+/// Whether a grid is a result of a loop that only its count ends.
+bool isCounted(Grid result);
+
 /// Whether all that a loop does with carried grid `k` is to assign to a part that no other
 /// iteration touches, as with a tape or `trace[step] = u[0]`.
 bool isRecord(const Control& loop, std::size_t k);

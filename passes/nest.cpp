@@ -118,6 +118,20 @@ Grid Nest::baseOf(Grid output) const {
   return base;
 }
 
+bool areContractions(const std::vector<Reduction>& reductions) {
+  return std::ranges::all_of(reductions, [](const Reduction& r) { return isContraction(r.term); });
+}
+
+Expr withTerm(Op op, Expr running, Expr term, bool fused) {
+  const bool isProduct = fused && op == Op::Add && term.op() == Op::Mul && isFloat(term.type());
+  return isProduct ? apply(Op::Fma, {term.operand(0), term.operand(1), running})
+                   : apply(op, {running, term});
+}
+
+Expr settled(Op op, Expr running, bool fused) {
+  return fused && op == Op::Add ? running + constant(running.type(), 0) : running;
+}
+
 Nest copyNest(Grid to, Grid from) {
   Nest nest;
   Exprs indexes;

@@ -68,6 +68,13 @@ Exprs expressionsOf(const Phase& phase);
 void rewrite(std::vector<Sink>& sinks, const std::function<Expr(Expr)>& rewriter);
 void rewrite(Phase& phase, const std::function<Expr(Expr)>& rewriter);
 
+/// Whether a phase's products are added without rounding them first.
+bool areContractions(const std::vector<Reduction>& reductions);
+/// A running result with one more term.
+Expr withTerm(Op op, Expr running, Expr term, bool fused);
+/// A running result as if it were added to a total. Only a fused sum can have become -0.0.
+Expr settled(Op op, Expr running, bool fused);
+
 /// The nest that copies `from` into `to`.
 Nest copyNest(Grid to, Grid from);
 

@@ -17,6 +17,7 @@
 #include "passes/simplify/outputs.hpp"
 #include "passes/simplify/prune.hpp"
 #include "passes/simplify/rounds.hpp"
+#include "passes/simplify/short_loops.hpp"
 #include "passes/simplify/simplify.hpp"
 #include "passes/simplify/time_steps.hpp"
 
@@ -90,7 +91,7 @@ Context contextFor(const Graph& graph, const Machine& machine, std::uint64_t sch
 
 Lowered lower(Graph graph, const Machine& machine, const Trace& trace, std::uint64_t scheduleSeed) {
   Context context = contextFor(graph, machine, scheduleSeed);
-  graph = checked(trace, "gradients", expandGradients(graph));
+  graph = checked(trace, "gradients", expandGradients(writeOutShortLoops(graph, context)));
   graph = checked(trace, "simplify", pruneControls(simplify(graph, context)));
   graph = checked(trace, "time-steps", separateOutputs(unrollTimeSteps(graph, context)));
   context.learnCounters(graph);

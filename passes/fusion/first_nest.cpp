@@ -9,11 +9,13 @@
 namespace gridfuse::passes {
 namespace {
 
-constexpr int kMaxWrittenOutPoints = 4;
-
-/// Writes out the innermost axes that have at most `budget` points between them.
-Box boxOf(const Exprs& extents, std::int64_t budget, int first) {
-  return {extents, first, [&](std::int64_t extent) {
+/// Writes out the `stacked` axes, and the innermost others that have at most `budget` points
+/// between them. `extents` start at axis `offset` of the grid's domain.
+Box boxOf(const Exprs& extents, int offset, const std::vector<int>& stacked, std::int64_t budget,
+          int first) {
+  return {extents, first, [&](int k) {
+            if (std::ranges::count(stacked, offset + k) > 0) return true;
+            const std::int64_t extent = extents[k].asInt().value();
             const bool fits = extent >= 1 && extent <= budget;
             if (fits) budget /= extent;
             return fits;
@@ -22,14 +24,15 @@ Box boxOf(const Exprs& extents, std::int64_t budget, int first) {
 
 }  // namespace
 
-Nest nestOf(Grid grid, Expr body) {
-  const Box outer =
-      boxOf(grid->kind == GridKind::Scatter ? grid->extents : grid->sizes, kMaxWrittenOutPoints, 0);
+Nest nestOf(Grid grid, Expr body, const std::vector<int>& stacked) {
+  const Box outer = boxOf(grid->kind == GridKind::Scatter ? grid->extents : grid->sizes, 0, stacked,
+                          kMaxWrittenOutPoints, 0);
   const std::vector<Exprs> points = outer.points();
   Nest nest{outer.remaining()};
   const bool joinsTerms =
       grid->kind == GridKind::Reduce && points.size() == 1 && !isContraction(body);
-  const Box inner = boxOf(grid->extents, joinsTerms ? kMaxWrittenOutPoints : 1, nest.rank());
+  const Box inner = boxOf(grid->extents, grid->rank(), stacked,
+                          joinsTerms ? kMaxWrittenOutPoints : 1, nest.rank());
   if (isUnset(grid) && nest.rank() > 0) nest.extents[0] = 0;
   if (grid->kind == GridKind::Reduce) nest.phases.push_back({inner.remaining()});
   for (const Exprs& indexes : points) {

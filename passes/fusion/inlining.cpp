@@ -10,7 +10,9 @@
 #include "ir/nesting.hpp"
 #include "passes/cost.hpp"
 #include "passes/fusion/first_nest.hpp"
+#include "passes/fusion/stacks.hpp"
 #include "passes/indexing.hpp"
+#include "passes/layout/layout.hpp"
 #include "passes/selects.hpp"
 #include "passes/unset.hpp"
 
@@ -60,19 +62,19 @@ class DivisionDepths {
  public:
   int ofRead(Expr read) { return deepestOf(read->indexes()); }
 
- private:
-  int deepestOf(std::span<const Expr> exprs) {
-    int deepest = 0;
-    for (const Expr expr : exprs) deepest = std::max(deepest, of(expr));
-    return deepest;
-  }
-
   int of(Expr expr) {
     if (!expr->has(kAxis) || expr.op() == Op::Read) return 0;
     if (const auto found = depths_.find(expr); found != depths_.end()) return found->second;
     const bool divides = expr.op() == Op::FloorDiv || expr.op() == Op::Mod;
     const int depth = deepestOf(expr->operands) + (divides ? 1 : 0);
     return depths_[expr] = depth;
+  }
+
+ private:
+  int deepestOf(std::span<const Expr> exprs) {
+    int deepest = 0;
+    for (const Expr expr : exprs) deepest = std::max(deepest, of(expr));
+    return deepest;
   }
 
   std::unordered_map<Expr, int> depths_;
@@ -107,6 +109,9 @@ class Inliner {
       : context_(context), scopes_(graph.roots()), nesting_(graph.roots(), scopes_) {
     program_.roots = graph.roots();
     for (const Grid root : graph.roots()) program_.reasons.emplace(root, "it is a result");
+    for (const Argument& argument : graph.arguments) {
+      if (argument.grid != nullptr) argumentStrides_[argument.grid] = stridesOf(argument);
+    }
   }
 
   Program run() {
@@ -117,8 +122,9 @@ class Inliner {
       }
     }
     for (const Grid grid : scopes_.grids()) {
+      if (grid->kind == GridKind::Reduce) stacks_.add(grid, chainCostOf(grid));
       if (grid->kind != GridKind::Map) continue;
-      chainCost_[grid] = chainCostOf(grid);
+      stacks_.add(grid, chainCost_[grid] = chainCostOf(grid));
       int length = 0;
       for (const Expr read : readsIn(grid->body))
         length = std::max(length, chainLengths_[read->grid()]);
@@ -215,6 +221,25 @@ class Inliner {
            std::ranges::all_of(readsIn(map->body), isAtHand) && loopsRound(map) == 0;
   }
 
+  /// Whether a reshape's divisions are left in the offset of a view's elements, as they are after
+  /// a transpose. A GPU works out each offset once for a whole block.
+  [[nodiscard]] bool scrambles(Grid view) {
+    if (context_.machine.isGpu() || divisions_.ofRead(view->body) == 0) return false;
+    const Facts facts = context_.facts.inside(view->sizes);
+    Expr each = view->body;
+    while (isView(each->grid()) && !program_.reasons.contains(each->grid())) {
+      each = facts.simplify(inlineRead(each));
+      if (each.op() != Op::Read || divisions_.ofRead(each) > kMaxNestedDivisions) return false;
+    }
+    const Grid source = each->grid();
+    if (source->kind == GridKind::Map && !program_.reasons.contains(source)) return false;
+    const auto given = argumentStrides_.find(source);
+    const Exprs strides = given != argumentStrides_.end()
+                              ? given->second
+                              : denseStrides(source->sizes, rowMajor(source->rank()));
+    return divisions_.of(facts.simplify(offsetOf(each->indexes(), source->sizes, strides))) > 0;
+  }
+
   /// Why the map should be stored, or nothing.
   std::string reasonToStore(Grid map, const std::vector<Use>& uses) {
     const double cost = chainCost_.at(map);
@@ -229,6 +254,11 @@ class Inliner {
     };
     if (isView(map) && foldsIndexes(map->body) && std::ranges::any_of(uses, isReadAgain))
       return "its borders are worked out once, before the loop that reads it";
+    const auto isReused = [&](const Use& use) {
+      return use.root->reusesOperands && use.root->points > 2 * nominalPoints(map->sizes);
+    };
+    if (isView(map) && std::ranges::any_of(uses, isReused) && scrambles(map))
+      return "a product would work out where each element is many times";
     if (isView(map) || !map->body->has(kAxis | kRead)) return {};
     const auto isHedged = [](const Use& use) {
       return conjuncts(use.read->mask()).size() > kMaxConditions;
@@ -240,12 +270,11 @@ class Inliner {
     const int loops = loopsRound(map);
     double evaluations = 0;
     bool inLoop = false;
-    bool reused = false;
+    const bool reused = std::ranges::any_of(uses, isReused);
     std::unordered_set<const Root*> readers;
     for (const Use& use : uses) {
       evaluations += use.root->points * std::pow(kNominalTrips, use.root->loops - loops);
       inLoop = inLoop || use.root->loops > loops;
-      reused = reused || (use.root->reusesOperands && use.root->points > 2 * points);
       readers.insert(use.root);
     }
     // In `u -= mean(u)`, line after line, each reader would repeat all the lines before it.
@@ -271,7 +300,7 @@ class Inliner {
     // Readers on both sides of a stencil never share a nest, but a time step's walk can stage it.
     std::unordered_set<int> nests;
     for (const Root* reader : readers) nests.insert(reader->stencilsAfter);
-    if (loops > 0 && static_cast<double>(nests.size() - 1) * cost > kCostOfStaging)
+    if (loops > 0 && nests.size() > 1 && (count - 1) * cost > kCostOfStaging)
       return fmt::format("{} stages of a stencil need it", nests.size());
     if (uses.size() > readers.size()) {
       // Readers of one shape will share a nest, and so their copies.
@@ -318,11 +347,13 @@ class Inliner {
 
   void substitute(Grid grid, const std::vector<Use>& uses) {
     inlined_.insert(grid);
-    const double cost = grid->body ? costOf(std::span(&grid->body, 1)) -
-                                         static_cast<double>(readsIn(grid->body).size())
-                                   : 0;
+    const auto operationsIn = [](Expr expr) {
+      return costOf(std::span(&expr, 1)) - static_cast<double>(readsIn(expr).size());
+    };
+    const double cost = grid->body ? operationsIn(grid->body) : 0;
+    const bool isStack = !stacks_.axesOf(grid).empty();
     for (const Use& use : uses) {
-      use.root->cost += cost;
+      use.root->cost += isStack ? operationsIn(expansion(*use.root, use.read)) : cost;
       if (grid->location.line > 0) use.root->nest.lines.insert(grid->location.line);
       noteUses(*use.root, expansion(*use.root, use.read));
     }
@@ -348,7 +379,8 @@ class Inliner {
     const bool mayHide = grid->kind == GridKind::Reduce && grid->body.op() == Op::Select;
     const Expr body =
         mayHide ? context_.facts.inside(grid->domain()).simplify(grid->body) : grid->body;
-    Root& root = *(roots_[grid] = std::make_unique<Root>(Root{nestOf(grid, body)}));
+    Root& root =
+        *(roots_[grid] = std::make_unique<Root>(Root{nestOf(grid, body, stacks_.axesOf(grid))}));
     Nest& nest = root.nest;
     if (grid->location.line > 0) nest.lines.insert(grid->location.line);
     const Exprs domain =
@@ -359,7 +391,7 @@ class Inliner {
     root.points = nominalPoints(domain);
     root.loops = loopsRound(grid);
     for (const Use& use : uses) {
-      const auto isOffset = [](Expr index) { return index.op() == Op::Add && index->has(kAxis); };
+      const auto isOffset = [](Expr index) { return index.op() != Op::Axis && index->has(kAxis); };
       const int stencils = std::ranges::any_of(use.read->indexes(), isOffset) ? 1 : 0;
       root.stencilsAfter = std::max(root.stencilsAfter, use.root->stencilsAfter + stencils);
     }
@@ -410,6 +442,10 @@ class Inliner {
   Nesting nesting_;
   Program program_;
   std::unordered_map<Grid, double> chainCost_;
+  Stacks stacks_{[this](Grid grid) {
+    return grid->kind != GridKind::Map || program_.reasons.contains(grid) ? 0 : chainCost_.at(grid);
+  }};
+  std::unordered_map<Grid, Exprs> argumentStrides_;
   std::unordered_set<Grid> decoders_;
   std::unordered_map<Grid, int> readCounts_;
   /// The most maps in a row, views aside, that lead up to a grid.

@@ -19,6 +19,8 @@ constexpr double kTinyPoints = 64;
 // A group that keeps a row cannot share it, so a GPU needs many rows or short ones.
 constexpr int kEnoughRows = 128;
 constexpr int kShortRow = 32768;
+// A CPU keeps columns a few cache lines wide, and that many rows of them fill its cache.
+constexpr int kShortColumn = 4096;
 
 bool isTiny(const Exprs& extents) {
   return std::ranges::all_of(extents, [](Expr e) { return e.asInt().has_value(); }) &&
@@ -196,7 +198,18 @@ class Merger {
     const Expr rows = product(nest_.extents);
     const Expr enough = le(kEnoughRows, rows) | le(row, kShortRow);
     if (rows.asInt()) return enough.isTrue();
-    return !context_.machine.isGpu() || context_.betOn(Bet::KeptRow, enough);
+    if (context_.machine.isGpu()) return context_.betOn(Bet::KeptRow, enough);
+    if (!keepsColumns()) return true;
+    const Expr fits = le(row, kShortColumn);
+    return nominal(fits) != 0 && context_.betOn(Bet::KeptRow, fits);
+  }
+
+  /// Whether a phase runs along an outer dimension of what it reads, and the nest along the last.
+  [[nodiscard]] bool keepsColumns() const {
+    return std::ranges::any_of(readsIn(expressionsOf(nest_.phases[0])), [&](Expr each) {
+      return usesPhaseAxes(each) &&
+             shiftedAxis(each->indexes().back()).value_or(INT32_MAX) < nest_.rank();
+    });
   }
 
   Nest nest_;

@@ -18,12 +18,6 @@ constexpr int kEnoughChannels = 8;
 // A repacked element costs about this fraction of a gathered one.
 constexpr int kRepackRatio = 8;
 
-Order identity(int rank) {
-  Order order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 /// Which axes its operands would like outside which.
 class Ballot {
  public:
@@ -43,7 +37,7 @@ class Ballot {
   /// Outermost first; as written where nobody minds.
   [[nodiscard]] Order result() const {
     Order order;
-    for (Order left = identity(rank_); !left.empty();) {
+    for (Order left = rowMajor(rank_); !left.empty();) {
       auto next = std::ranges::find_if(left, [&](int a) {
         return std::ranges::none_of(
             left, [&](int b) { return votes_[b * rank_ + a] > votes_[a * rank_ + b]; });
@@ -72,7 +66,7 @@ class LayoutChooser {
         if (argument.layout.strides[d] == Stride::Zero) broadcast_[argument.grid].push_back(d);
       }
     }
-    for (const Grid table : program.tables) orders_[table] = identity(table->rank());
+    for (const Grid table : program.tables) orders_[table] = rowMajor(table->rank());
   }
 
   void run() {
@@ -103,7 +97,7 @@ class LayoutChooser {
   }
 
   static Order withInnermost(int rank, int dimension) {
-    Order order = identity(rank);
+    Order order = rowMajor(rank);
     std::rotate(order.begin() + dimension, order.begin() + dimension + 1, order.end());
     return order;
   }
@@ -234,7 +228,7 @@ class LayoutChooser {
     for (const Sink& sink : sinks) {
       if (orders_.contains(sink.grid)) continue;
       // Dimensions that no loop runs along stay where they were declared.
-      Order order = identity(sink.grid->rank());
+      Order order = rowMajor(sink.grid->rank());
       std::vector<int> moving;
       for (const int k : loops) {
         const auto d = std::ranges::find(sink.indexes, axis(k));
@@ -290,6 +284,12 @@ class LayoutChooser {
 
 void chooseLayouts(Program& program, const Graph& graph, Context& context) {
   LayoutChooser(program, graph, context).run();
+}
+
+Order rowMajor(std::size_t rank) {
+  Order order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
 }
 
 Exprs stridesOf(const Argument& argument) {

@@ -11,6 +11,7 @@ namespace gridfuse::passes {
 ///   out[n, c] = image[c, y[n], x[n]]   first copies `image` into the order (y, x, c)
 void chooseLayouts(Program& program, const Graph& graph, Context& context);
 
+Order rowMajor(std::size_t rank);
 /// The strides of an argument, as far as its layout tells them.
 Exprs stridesOf(const Argument& argument);
 Exprs denseStrides(const Exprs& sizes, const Order& order);

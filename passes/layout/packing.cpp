@@ -1,10 +1,10 @@
 #include "passes/layout/packing.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
+#include "passes/layout/layout.hpp"
 #include "passes/schedule/register_tile.hpp"
 
 namespace gridfuse::passes {
@@ -36,12 +36,6 @@ bool isWindow(Expr read) {
 }
 
 bool has(const std::vector<int>& axes, int k) { return std::ranges::count(axes, k) > 0; }
-
-Order inOrder(std::size_t rank) {
-  Order order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
 
 /// The two sides of a nest's products: those that run along one of its axes, and those that do not.
 struct Factors {
@@ -197,7 +191,7 @@ class Packer {
     }
     at[column_] = startOf(axis(0)) + axis(static_cast<int>(sizes.size()));
     sizes.emplace_back(width_);
-    const Order order = inOrder(sizes.size());
+    const Order order = rowMajor(sizes.size());
     // A source with rows along the columns is best read a whole row at a time.
     Order loops = order;
     if (uses(factor->indexes()[program_.orders.at(factor->grid()).back()], axis(column_)))
@@ -225,7 +219,7 @@ class Packer {
       sizes.push_back(sizes.empty() ? ifItPays(domain_[k]) : domain_[k]);
       indexes.push_back(axis(k));
     }
-    const Order order = inOrder(sizes.size());
+    const Order order = rowMajor(sizes.size());
     return read(store(factor->grid(), sizes, substituteAxes(factor, at), order, order, "_in_rows",
                       "a large product reads it along its terms"),
                 indexes);

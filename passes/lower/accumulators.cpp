@@ -63,6 +63,7 @@ void Accumulators::set(Grid cell, Expr value) {
 }
 
 void Accumulators::add(std::vector<Term> terms, bool fused) {
+  fused_ = fused;
   if (fused) orderByFactor(terms);
   std::map<std::pair<std::size_t, std::size_t>, Expr> running;
   for (const Term& term : terms) {
@@ -70,12 +71,7 @@ void Accumulators::add(std::vector<Term> terms, bool fused) {
     const Cell& cell = cells_[index];
     Expr& sum = running[{index, term.copy}];
     if (!sum) sum = get(cell.copies[term.copy]);
-    const bool isProduct =
-        fused && cell.op == Op::Add && term.value.op() == Op::Mul && isFloat(cell.type);
-    const Expr next = isProduct
-                          ? apply(Op::Fma, {term.value.operand(0), term.value.operand(1), sum})
-                          : apply(cell.op, {sum, term.value});
-    sum = select(term.mask, next, sum);
+    sum = select(term.mask, withTerm(cell.op, sum, term.value, fused_), sum);
     builder_.emit(Let{{}, sum});
   }
   for (const auto& [at, sum] : running) set(cells_[at.first].copies[at.second], sum);
@@ -202,7 +198,9 @@ void Accumulators::finish(const Share& share, const std::function<void(const Exp
   builder_.forget();
   Exprs values;
   for (const Cell& cell : cells_)
-    values.push_back(cell.total != nullptr ? get(cell.total) : joined(cell));
+    values.push_back(cell.total != nullptr
+                         ? get(cell.total)
+                         : settled(cell.op, joined(cell), fused_ && shape_.isLong));
   values = acrossLanes(std::move(values));
   const Expr complete = share.chunks == 1 ? boolean(true) : joinChunks(share, values);
   for (std::size_t k = 0; k < values.size(); ++k)

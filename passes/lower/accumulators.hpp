@@ -14,6 +14,8 @@ class Accumulators {
     /// Lanes that share one result.
     int width = 1;
     bool varying = false;
+    /// Whether there may be more terms than a window has.
+    bool isLong = false;
     /// Whether float sums are added to totals now and then, so that they stay accurate.
     bool keepsTotals = false;
     bool wideTotals = false;
@@ -60,6 +62,7 @@ class Accumulators {
   KernelBuilder& builder_;
   Shape shape_;
   std::size_t reductions_;
+  bool fused_ = false;
   std::vector<Cell> cells_;
 };
 

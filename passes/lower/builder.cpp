@@ -260,6 +260,8 @@ Expr KernelBuilder::lowerNode(Expr expr) {
     return load(from, from.buffer->readOnly ? 0 : epoch_);
   }
   if (expr.op() == Op::Check) {
+    // Only the first failure is reported.
+    if (!checked_.insert(expr.operand(1)).second) return expr.operand(0);
     const Grid record = memoryAt(surroundings_->errorRecord, Type::U64, "errors");
     emit(Fail{~expr.operand(1),
               bufferOf(record),
@@ -280,6 +282,7 @@ Expr KernelBuilder::lower(Expr expr) {
 
 void KernelBuilder::forget() {
   lowering_.reset();
+  checked_.clear();
   ++epoch_;
 }
 

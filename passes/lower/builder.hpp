@@ -139,6 +139,8 @@ class KernelBuilder {
   ExprMap bound_, definitions_;
   Intervals intervals_;
   std::optional<Rewriter> lowering_;
+  /// The conditions that `lowering_` has emitted a check of.
+  ExprSet checked_;
 };
 
 }  // namespace gridfuse::passes

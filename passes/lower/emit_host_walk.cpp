@@ -179,8 +179,8 @@ class WalkEmitter {
         Exprs inside;
         for (const Expr index : indexes) inside.push_back(interiorIndex(index, nest.extents));
         if (!readsIn(inside).empty() || std::ssize(axesIn(inside)) < walk_.rank) return;
-        // Each slab of a tape is a stream of its own.
-        Exprs slab = inside;
+        // Each slab of a tape is a stream of its own, but channels that lie side by side are one.
+        Exprs slab(inside.begin(), inside.end() - 1);
         std::erase_if(slab, [](Expr index) { return index->has(kAxis); });
         const auto same = std::ranges::find_if(
             streams, [&](const Stream& each) { return each.grid == grid && each.slab == slab; });

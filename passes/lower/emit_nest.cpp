@@ -291,6 +291,7 @@ class NestEmitter {
                        .width = width,
                        .varying = builder_.lanes() > 1 &&
                                   (builder_.isGpu() || width * lanesOf(schedule_.axes) > 1),
+                       .isLong = isLong,
                        .keepsTotals = isLong && schedule_.blockSteps > 0,
                        .wideTotals = schedule_.wideTotals});
     const auto window = [&] {
@@ -403,11 +404,7 @@ class NestEmitter {
       }
     }
     if (builder_.isGpu()) loadEarly(builder_, terms, stores);
-    if (!terms.empty()) {
-      sums->add(std::move(terms), std::ranges::all_of(reductions, [](const Reduction& r) {
-                  return isContraction(r.term);
-                }));
-    }
+    if (!terms.empty()) sums->add(std::move(terms), areContractions(reductions));
     std::erase_if(stores, [](const Store& store) { return store.to.mask.isFalse(); });
     for (const Store& store : stores) {
       for (const Expr part : {store.value, store.to.offset, store.to.mask}) {

@@ -13,6 +13,7 @@ namespace {
 // Well past a last-level cache.
 constexpr int kStreamingBytes = 48 << 20;
 // Of a larger grid, a kernel that writes this many points streams them too.
+constexpr int kMostStreamedParts = 4;
 constexpr int kStreamingPoints = 1 << 17;
 
 /// The grids that a stencil reads in several rows.
@@ -31,7 +32,8 @@ std::unordered_set<Grid> readInSeveralRows(const Nest& nest) {
 }
 
 /// The read's mask with every bound that a point past the end of `domain` could break, if it
-/// `isPadded` or has some of them already, as a padded operand does.
+/// `isPadded` or has some of them already, as a padded operand does. A small axis seldom has such
+/// points, and is left to `Point` if the mask does not name it.
 Expr fullMask(Expr read, const Exprs& domain, bool isPadded) {
   Expr mask = read->mask();
   for (int d = 0; d < read->grid()->rank(); ++d) {
@@ -41,7 +43,7 @@ Expr fullMask(Expr read, const Exprs& domain, bool isPadded) {
     for (const int k : axesIn(index)) {
       const auto line = linearIn(index, axis(k));
       if (!line || line->slope.asInt().value_or(-1) < 0) mask = mask & le(0, index);
-      if (!isSmall(domain[k]) || domain[k] != size || index != axis(k))
+      if (!isSmall(domain[k]) || domain[k] != size || index != axis(k) || uses(mask, index))
         mask = mask & lt(index, size);
     }
     isPadded =
@@ -134,7 +136,7 @@ void KernelBuilder::allowStreaming(const Nest& flat, int laneAxis, bool skewed) 
     const Buffer* buffer = bufferOf(sink->grid);
     const auto line = linearIn(sink->indexes[0], axis(laneAxis));
     const bool isInterleaved =
-        line && line->slope != 1 &&
+        line && line->slope != 1 && line->slope.asInt().value_or(0) <= kMostStreamedParts &&
         line->slope == std::ranges::count(flat.allSinks(), sink->grid, &Sink::grid);
     // Updates in place share a buffer, and a streaming store cannot add.
     const bool onlySets = std::ranges::all_of(flat.allSinks(), [&](const Sink* other) {

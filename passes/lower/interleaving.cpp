@@ -3,7 +3,7 @@
 namespace gridfuse::passes {
 namespace {
 
-constexpr int kLongestRun = 4;
+constexpr int kLongestRun = 64;
 
 std::size_t firstRunLength(std::span<const Store> stores) {
   const Access& first = stores[0].to;

@@ -105,7 +105,7 @@ std::vector<KernelLaunch> lowerNest(const Nest& nest, KernelBuilder base, Expr w
   std::vector<KernelLaunch> launches;
   Expr otherwise = boolean(true);
   Nest thin = flat;
-  if (const Expr when = base.isGpu() ? boolean(false) : writeOutThinAxis(thin, base.context());
+  if (const Expr when = base.isGpu() ? boolean(false) : writeOutThinAxes(thin, base.context());
       !when.isFalse()) {
     std::vector<bool> none(thin.extents.size());
     mergeAxes(thin, none);

@@ -42,9 +42,14 @@ Expr Point::operator()(Expr expr) {
   Exprs operands;
   for (const Expr operand : expr->operands) operands.push_back((*this)(operand));
   if (expr.op() == Op::Check) operands[1] = operands[1] | ~live_;
-  if (expr.op() == Op::Read && !live_.isTrue() && !builder_.needsNoMask(expr->grid())) {
+  if (expr.op() == Op::Read && !live_.isTrue()) {
+    // A tile has room round it, and a full mask bounds each axis that it names.
+    const bool isFull = builder_.needsNoMask(expr->grid());
+    const bool isInTile = isFull && builder_.bufferOf(expr->grid())->place != Place::Global;
     // A read that ignores an axis needs no mask for it, and can be shared along it.
-    for (const int k : axesIn(expr)) operands[0] = operands[0] & readable_[k];
+    for (const int k : isInTile ? std::vector<int>() : axesIn(expr)) {
+      if (!isFull || !uses(expr->mask(), axis(k))) operands[0] = operands[0] & readable_[k];
+    }
   }
   const Expr result = withOperands(expr, std::move(operands));
   return done_[expr] = result;

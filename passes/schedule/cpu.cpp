@@ -19,6 +19,7 @@ constexpr int kPrefetchBytes = 1024;
 constexpr int kPrefetchTerms = 16;
 constexpr int kOneRowVectors = 8;
 constexpr double kLongChain = 50;
+constexpr double kManyChains = 600;
 
 class CpuScheduler : Scheduler {
  public:
@@ -60,8 +61,9 @@ class CpuScheduler : Scheduler {
   std::vector<Schedule> hostVariants() {
     const Schedule usual = onHost();
     std::vector variants = reusesOperands(nest_) ? withSmallerTile(usual) : std::vector{usual};
-    const Expr isShort = context_.facts.simplify(le(longestRow(), choices_.pick(vector_ / 2, {2})));
-    if (!alongTerms_ || nest_.rank() == 0 || isShort.asInt() ||
+    const Expr isShort =
+        context_.facts.simplify(le(longestRow(), choices_.pick(std::max(vector_ / 2, kThin), {2})));
+    if (!alongTerms_ || nest_.rank() == 0 || longestRow().asInt() || isShort.isFalse() ||
         (reusesOperands(nest_) && nest_.phases[0].extents.size() > 1))
       return variants;
     for (Schedule& variant : variants) variant.when = variant.when & ~isShort;
@@ -270,11 +272,6 @@ class CpuScheduler : Scheduler {
 
 /// The lanes that fill a vector if all the data is narrow and can be loaded whole, or 1.
 int narrowLanes(const Nest& nest, const Machine& machine) {
-  int widest = 1;
-  visit(
-      nest.expressions(), [&](Expr node) { widest = std::max(widest, bytesOf(node.type())); },
-      kRead);
-  for (const Sink* sink : nest.allSinks()) widest = std::max(widest, bytesOf(sink->grid->type));
   const auto isWhole = [](const Stream& stream) {
     return stream.weight < 1 ||
            std::ranges::any_of(
@@ -282,7 +279,9 @@ int narrowLanes(const Nest& nest, const Machine& machine) {
            !stream.offset->has(kAxis);
   };
   const auto phase = nest.phases.empty() ? std::nullopt : std::optional<std::size_t>(0);
-  return std::ranges::all_of(streamsOf(nest, phase), isWhole) ? machine.vectorBytes / widest : 1;
+  return std::ranges::all_of(streamsOf(nest, phase), isWhole)
+             ? machine.vectorBytes / widestBytes(nest)
+             : 1;
 }
 
 /// Whether a point's operations mostly wait for each other, and are too many for a core to see the
@@ -290,10 +289,20 @@ int narrowLanes(const Nest& nest, const Machine& machine) {
 bool hasLongChains(const Nest& nest) {
   const Exprs expressions = nest.expressions();
   return std::ranges::any_of(expressions, [](Expr e) { return e->has(kMaths) && e->has(kAxis); }) &&
-         !gathers(nest) && !reusesOperands(nest) && costOf(expressions) >= kLongChain;
+         !gathers(nest) && !reusesOperands(nest) && costOf(expressions) >= kLongChain &&
+         costOf(expressions) <= kManyChains;
 }
 
 }  // namespace
+
+int widestBytes(const Nest& nest) {
+  int widest = 1;
+  visit(
+      nest.expressions(), [&](Expr node) { widest = std::max(widest, bytesOf(node.type())); },
+      kRead);
+  for (const Sink* sink : nest.allSinks()) widest = std::max(widest, bytesOf(sink->grid->type));
+  return widest;
+}
 
 int hostLanes(const Nest& nest, const Machine& machine) {
   // By the types in memory: f64 numbers and i64 indexes round f32 work should not halve its lanes.

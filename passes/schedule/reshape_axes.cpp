@@ -4,10 +4,8 @@
 #include <utility>
 
 #include "ir/polynomial.hpp"
-#include "passes/box.hpp"
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
-#include "passes/schedule/accesses.hpp"
 #include "passes/schedule/schedule.hpp"
 
 namespace gridfuse::passes {
@@ -107,38 +105,6 @@ void separateRows(Nest& nest, const Facts& facts) {
     nest.extents.push_back(rows->first);
     rewrite(nest.sinks, facts.inside(nest.extents).simplifier());
   }
-}
-
-Expr writeOutThinAxis(Nest& nest, Context& context) {
-  // Sums would be taken in another order.
-  const auto adds = [](const Sink& sink) { return sink.write != Write::Distinct; };
-  if (!nest.phases.empty() || nest.rank() < 2 || std::ranges::any_of(nest.sinks, adds))
-    return boolean(false);
-  const std::vector<Stream> streams = streamsOf(nest, std::nullopt);
-  for (int k = nest.rank() - 1; k >= 0; --k) {
-    const auto isDense = [&](const Stream& stream) { return stream.isDense(k); };
-    if (!context.isThinNow(nest.extents[k], product(nest.extents)) ||
-        std::ranges::none_of(streams, isDense))
-      continue;
-    Expr when = boolean(true);
-    Rewriter fixed({}, kSymbol);
-    const auto fix = [&](Expr node) {
-      if (node.op() != Op::Symbol) return;
-      fixed.replace(node, context.arguments.at(node));
-      when = when & eq(node, context.arguments.at(node));
-    };
-    visit(nest.extents[k], fix);
-    Exprs extents = nest.extents;
-    extents[k] = fixed(extents[k]);
-    const Box box(extents, 0, [](std::int64_t extent) { return extent > 0 && extent <= kThin; });
-    Nest whole{
-        .extents = fixed(box.remaining()), .sinks = box.writeOut(nest.sinks), .lines = nest.lines};
-    whole.rewrite([&](Expr expr) { return fixed(expr); });
-    if (whole.rank() == 0 || costOf(whole.expressions()) > kMaxNestCost) break;
-    nest = std::move(whole);
-    return when;
-  }
-  return boolean(false);
 }
 
 void mergeAxes(Nest& nest, std::vector<bool>& serial) {

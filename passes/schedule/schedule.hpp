@@ -96,9 +96,10 @@ void separateRemainders(Nest& nest);
 ///   y[i] = x[i % n]   becomes   y[i * n + j] = x[j]
 void separateRows(Nest& nest, const Facts& facts);
 
-/// Writes out an axis that is dense in memory, if in the call that is being compiled it has a few
-/// colours or coordinates. The nest is then for the sizes at which the result holds.
-Expr writeOutThinAxis(Nest& nest, Context& context);
+/// Writes out the phases, and the axes that are dense in memory, if in the call that is being
+/// compiled they have a few colours or coordinates. The nest is then for the sizes at which the
+/// result holds, and gives the bits that it gave.
+Expr writeOutThinAxes(Nest& nest, Context& context);
 
 /// Joins neighbouring axes that every access steps through as one. `serial` follows the axes.
 void mergeAxes(Nest& nest, std::vector<bool>& serial);
@@ -106,6 +107,8 @@ void mergeAxes(Nest& nest, std::vector<bool>& serial);
 /// One schedule for each range of sizes. It may move the lanes' axis innermost.
 std::vector<Schedule> scheduleNest(Nest& nest, std::vector<bool> serial, Context& context);
 
+/// The size of the widest type that the nest's data takes on its way.
+int widestBytes(const Nest& nest);
 /// The lanes of a host vector for this nest's types.
 int hostLanes(const Nest& nest, const Machine& machine);
 

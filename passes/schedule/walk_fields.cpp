@@ -17,7 +17,7 @@ constexpr double kMaxChannels = 32;
 
 /// The nest with a copy of its sinks for each point of its small axes.
 std::optional<Nest> writtenOut(const Nest& nest) {
-  const Box box(nest.extents, 0, isSmall);
+  const Box box(nest.extents, 0, [&](int k) { return isSmall(nest.extents[k]); });
   if (!nest.phases.empty() ||
       nominalPoints(nest.extents) > kMaxChannels * nominalPoints(box.remaining()))
     return std::nullopt;

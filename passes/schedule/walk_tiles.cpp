@@ -22,14 +22,6 @@ constexpr int kSpareRegisters = 32;
 // Longer loops take long to compile, and miss the instruction cache.
 constexpr double kMaxLoopCost = 4000;
 
-std::int64_t channelsOf(const Walk::Ring& ring, Grid grid) {
-  std::int64_t count = 1;
-  for (int d = 0; d < grid->rank(); ++d) {
-    if (std::ranges::count(ring.dimensions, d) == 0) count *= grid->sizes[d].asInt().value();
-  }
-  return count;
-}
-
 /// The rows of a ring that lie behind the newest.
 int rowsBehind(const Walk& walk, const Walk::Ring& ring) {
   if (walk.walked < 0) return 0;
@@ -54,7 +46,10 @@ std::int64_t sizeRings(Walk& walk) {
 bool chooseHostTile(Walk& walk, const Machine& machine, Choices& choices) {
   walk.slack = kHostSlack;
   const int last = walk.rank - 1;
-  const int lanes = walk.lanes[last] = hostLanes(walk.region.stages.back(), machine);
+  int widest = 1;
+  for (const Nest& stage : walk.region.stages) widest = std::max(widest, widestBytes(stage));
+  const int lanes = walk.lanes[last] =
+      std::max(hostLanes(walk.region.stages.back(), machine), machine.vectorBytes / widest);
   walk.rowsPerStep = walk.walked < 0 || walk.hasMiddle() ? 1 : choices.pick(2, {1, 3});
   if (!walk.hasMiddle()) {
     for (walk.tile[last] = 2048; walk.tile[last] > 512 && sizeRings(walk) > kFirstCacheBytes;)
@@ -175,7 +170,10 @@ Interval Walk::innerWindow(std::size_t stage, int d) const {
 
 std::int64_t Walk::ringElements(Grid grid) const {
   const Ring& ring = rings.at(grid);
-  std::int64_t elements = ring.rows * channelsOf(ring, grid);
+  std::int64_t elements = ring.rows;
+  for (int d = 0; d < grid->rank(); ++d) {
+    if (std::ranges::count(ring.dimensions, d) == 0) elements *= grid->sizes[d].asInt().value();
+  }
   std::int64_t beyond = 0;
   for (int d = walked + 1; d < rank; ++d) {
     const int extent = ring.extents[d - walked - 1];

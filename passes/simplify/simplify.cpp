@@ -15,6 +15,7 @@ namespace {
 
 constexpr int kMaxWrittenOutTerms = 4;
 constexpr int kMaxWrittenOutWindow = 32;
+constexpr int kLongestPickedAxis = 256;
 // Thin updates in one map, each of which costs a test at every point.
 constexpr int kMaxBorders = 6;
 
@@ -44,6 +45,36 @@ bool isPlainWindow(Grid reduce) {
     if (!slides[k] && reduce->extents[k] != 1) return false;
   }
   return true;
+}
+
+/// A sum whose filter keeps one place of a short axis, as the gradient of a `stack` does, without
+/// that axis.
+Grid withoutPickedAxis(Grid reduce) {
+  const Expr body = reduce->body;
+  if (body.op() != Op::Select || body.operand(2) != identityOf(reduce->combine, reduce->type) ||
+      body->has(kCheck))
+    return reduce;
+  for (int k = 0; k < std::ssize(reduce->extents); ++k) {
+    const int d = reduce->rank() + k;
+    Expr filter = boolean(true);
+    for (const Expr part : conjuncts(body.operand(0))) {
+      if (!part->has(kRead | kSymbol) && axesIn(part) == std::vector{d}) filter = filter & part;
+    }
+    const std::int64_t extent = reduce->extents[k].asInt().value_or(0);
+    if (filter.isTrue() || extent < 2 || extent > kLongestPickedAxis) continue;
+    Exprs kept;
+    for (int place = 0; place < extent; ++place) {
+      if (!substitute(filter, {{axis(d), place}}).isFalse()) kept.emplace_back(place);
+    }
+    if (kept.size() != 1) continue;
+    Exprs extents = reduce->extents;
+    extents[k] = 1;
+    return withoutPickedAxis(
+        named(makeReduce(reduce->combine, reduce->sizes, extents,
+                         substitute(body, {{axis(d), kept[0]}}), reduce->location),
+              reduce));
+  }
+  return reduce;
 }
 
 Grid writeOutReduction(Grid reduce) {
@@ -150,7 +181,7 @@ class Simplifier {
     if (grid->kind == GridKind::Carried) return grid;
     if (grid->kind == GridKind::Result) return simplifyResult(grid);
     grid = withSimpleSizes(grid);
-    if (grid->kind == GridKind::Reduce) grid = writeOutReduction(grid);
+    if (grid->kind == GridKind::Reduce) grid = writeOutReduction(withoutPickedAxis(grid));
     if (grid->kind == GridKind::Reduce)
       grid = named(separateStridedSum(grid, facts_, context_.choices), grid);
     if (grid->kind == GridKind::Reduce) grid = named(separateProducts(grid), grid);

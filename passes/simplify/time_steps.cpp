@@ -139,23 +139,11 @@ Grids unrolled(const Control* loop, Context& context) {
   return state;
 }
 
-bool isCounted(Grid grid) {
-  const Control* loop = grid->control;
-  return loop != nullptr && loop->kind == ControlKind::Loop && loop->count &&
-         loop->condition.isTrue();
-}
-
 }  // namespace
 
 Graph unrollTimeSteps(const Graph& graph, Context& context) {
-  if (std::ranges::none_of(reachable(graph.roots()), isCounted)) return graph;
-  std::unordered_map<const Control*, Grids> replacements;
-  return GraphRewriter([&](Grid /*old*/, Grid grid) {
-    if (!isCounted(grid)) return grid;
-    Grids& replacement = replacements[grid->control];
-    if (replacement.empty()) replacement = unrolled(grid->control, context);
-    return replacement[grid->position];
-  })(graph);
+  return replaceLoops(graph, isCounted,
+                      [&](const Control& loop) { return unrolled(&loop, context); });
 }
 
 }  // namespace gridfuse::passes
