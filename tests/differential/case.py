@@ -1,10 +1,29 @@
 """A program with its arguments, and the memory layouts that an argument may have."""
 
+import ctypes
+import mmap
 import re
 import textwrap
 from dataclasses import dataclass
 
 import numpy as np
+
+
+protect = ctypes.CDLL(None).mprotect
+protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+def fenced(count, dtype):
+    """Ones, which start or end at a page that cannot be read."""
+    page, size = mmap.PAGESIZE, count * dtype.itemsize
+    inside = -(-size // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, inside + 2 * page), np.uint8)
+    for fence in 0, page + inside:
+        assert protect(memory.ctypes.data + fence, page, 0) == 0
+    start = page if count % 3 == 1 else page + inside - size
+    elements = memory[start : start + size].view(dtype)
+    elements[...] = 1
+    return elements
 
 
 @dataclass(frozen=True)
@@ -23,7 +42,7 @@ class Layout:
             strides[axis] = reach * steps[axis]
             start += max(-strides[axis], 0) * max(values.shape[axis] - 1, 0)
             reach = reach * max(abs(steps[axis]) * values.shape[axis], 1) + self.margin
-        memory = np.ones(self.offset + reach, values.dtype)
+        memory = fenced(self.offset + reach, values.dtype)
         array = np.lib.stride_tricks.as_strided(
             memory[start:], values.shape, [stride * values.itemsize for stride in strides]
         )

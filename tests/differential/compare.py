@@ -1,6 +1,7 @@
 """Runs a case on a device, and says how it differs from what is right."""
 
 import contextlib
+import dataclasses
 import os
 from unittest import mock
 
@@ -47,6 +48,12 @@ def compare_values(case, device):
     text, rng = case.text(), np.random.default_rng(0)
     expected = outcome(lambda arguments: reference.run(text, arguments), case)
     actual = outcome(lambda arguments: run_on(device, text, arguments, case), case)
+    if case.earlier and not case.schedule_seed and device == "cpu":
+        alone = dataclasses.replace(case, earlier=())
+        first = outcome(lambda arguments: run_on(device, text, arguments, alone), case)
+        for k, (a, b) in enumerate(zip(actual, first, strict=True)):
+            if distance(a, b).any():
+                return f"result {k} has other bits after another call"
     noisy = []
     for k, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
         if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):

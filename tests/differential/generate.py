@@ -30,6 +30,20 @@ def is_tame(value, most_elements):
     return kind_of(value) not in "fc" or reference.magnitude(value) < limit
 
 
+def away_from_zero(function):
+    """At a 0 that nothing moves, an infinite slope rightly gives NaN, and finite differences 0."""
+
+    def checked(x, *others):
+        if np.any(x == 0):
+            raise ValueError("the slope is infinite")
+        return function(x, *others)
+
+    return checked
+
+
+STEEP_AT_ZERO = {name: away_from_zero(getattr(np, name)) for name in ("sqrt", "cbrt", "power")}
+
+
 class Builder:
     def __init__(self, seed, least_elements):
         self.least_elements = least_elements
@@ -146,6 +160,7 @@ class Builder:
         try:
             text = make(self, target)
             variables = self.grids | numbers | {"grad": lambda loss, x: np.cos(x)}
+            variables |= STEEP_AT_ZERO if self.differentiates else {}
             with warnings.catch_warnings():
                 warnings.simplefilter("error")
                 value = reference.execute(text, variables)[target]

@@ -133,7 +133,7 @@ class Rounding:
         def blurred(*operands, **options):
             if isinstance(operands[0], GeneratorType):
                 terms = list(operands[0])
-                return self.blur(sum(terms), np.sum(np.abs(terms, dtype=float)))
+                return self.blur(sum(terms), np.sum(np.abs(terms, dtype=float), axis=0))
             sizes = [x if isinstance(x, str) else np.abs(x, dtype=float) for x in operands]
             return self.blur(function(*operands, **options), function(*sizes, **options))
 

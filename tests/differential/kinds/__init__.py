@@ -4,7 +4,7 @@ Each takes a `Builder` and the name to assign, and gives text. It need not be va
 refuses is thrown away. Float functions get only floats, since the language narrows the others.
 """
 
-from . import complex, control, elementwise, filters, indexing, reductions, stencils  # noqa: F401
+from . import complex, control, elementwise, filters, indexing, reductions, stencils, unrolled  # noqa: F401
 from .parts import COMPLEX_KINDS, KINDS
 from .stencils import inner_gradient
 
