@@ -72,7 +72,8 @@ class InteriorFinder {
       return {};
     const auto [low, high] = boundsOver(dividend, here_);
     const std::int64_t width = low && high ? (high - low).asInt().value_or(0) : 0;
-    if (width <= 0 || nominal(divisor) < 2.0 * static_cast<double>(width)) return {};
+    // A box of two rows costs little to divide, and often does span the end of a ring.
+    if (width <= 2 || nominal(divisor) < 2.0 * static_cast<double>(width)) return {};
     const Expr quotient = floorDiv(low, divisor);
     holds_ = holds_ & le(1, divisor) & lt(high, (quotient + 1) * divisor);
     return quotient;

@@ -1,6 +1,7 @@
 """Stacks, short loops, thin axes and blocks: their kernels, and their values."""
 
 import json
+import re
 
 import gridfuse
 import numpy as np
@@ -120,6 +121,17 @@ def test_a_product_stores_patches_but_not_a_plain_reshape():
     for view, stored in ("a", False), ("a.T", True):
         function = checked(f"def f(a, w): return {view}.reshape(-1, 8) @ w", "cpu", a, w)
         assert ("where each element is" in function.explain(a, w)) == stored
+
+
+def test_the_plain_path_of_a_walk_does_not_depend_on_its_rings(dumps):
+    text = """
+def f(u, n):
+    for _ in range(n):
+        u = maximum(roll(u, 1, 0), roll(u, -1, 0)) - roll(u, 1, 1)
+    return u
+"""
+    checked(text, "cpu", whole_numbers(30, 70), 9)
+    assert not re.search(r"<= .*from.* // \d", dumps("kernels"))
 
 
 def test_long_columns_are_not_kept():
