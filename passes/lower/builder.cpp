@@ -364,6 +364,7 @@ void KernelBuilder::extractParameters() {
 
 KernelLaunch KernelBuilder::finish(Expr groups, Expr work, Expr when, std::string description) {
   launch_.kernel.body = std::move(block_);
+  if (!isGpu()) peelBorders(launch_.kernel.body, locals_);
   const Narrowing narrowing{
       narrow_, isGpu(), [this](Expr e) { return isHost(e); },
       [this](Expr divisor) { return context_->facts.proves(le(0, divisor)); }};

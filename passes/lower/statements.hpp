@@ -19,6 +19,10 @@ std::vector<const Buffer*> buffersOf(Block& block);
 /// GPU's own compiler knows better what is worth a register, but moves nothing that branches.
 void hoistInvariants(Block& block, bool isGpu);
 
+/// Runs the steps of a loop that take the path without masks in a loop of their own, between those
+/// that come before and after. The symbols that this makes are added to `locals`.
+void peelBorders(Block& block, ExprSet& locals);
+
 struct Narrowing {
   bool offsetsFit;
   /// Otherwise only vectors are narrowed, since a CPU's scalar addresses have 64 bits anyway.
