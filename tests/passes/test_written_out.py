@@ -131,7 +131,7 @@ def f(u, n):
     return u
 """
     checked(text, "cpu", whole_numbers(30, 70), 9)
-    assert not re.search(r"<= .*from.* // \d", dumps("kernels"))
+    assert not re.search(r"from['\d]* // \d", dumps("kernels"))
 
 
 def test_long_columns_are_not_kept():
