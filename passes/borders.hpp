@@ -9,8 +9,8 @@ namespace gridfuse::passes {
 
 /// What indexes and conditions are everywhere but near a grid's borders.
 ///
-///   i > 0 is true,   (i + 1) % n is i + 1,   max(i - 1, 0) is i - 1,   i // n is that of the first
-///   i
+///   i > 0 is true,   (i + 1) % n is i + 1,   max(i - 1, 0) is i - 1,
+///   and i // n is the same throughout the box
 struct Interior {
   ExprMap values;
   /// Whether all of them are so throughout the box that was asked about.

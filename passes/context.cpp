@@ -23,7 +23,7 @@ bool Context::knownAtCall(Expr expr) const {
 }
 
 bool Context::isThinNow(Expr extent, Expr points, int most) {
-  // With fewer, every axis is thin.
+  // With fewer, every axis is thin. Random schedules mostly ask for none, since tests are small.
   constexpr int kManyPoints = 24;
   const Expr isThin =
       le(2, extent) & le(extent, most) & le(choices.pick(kManyPoints, {0, 0}), points);

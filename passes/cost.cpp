@@ -76,6 +76,10 @@ double costOf(std::span<const Expr> roots) {
   return cost;
 }
 
+double operationsIn(std::span<const Expr> roots) {
+  return costOf(roots) - static_cast<double>(readsIn(roots).size());
+}
+
 double costOf(std::span<const Expr> roots, const Machine& machine) {
   double cost = costOf(roots);
   visit(

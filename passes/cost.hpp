@@ -32,7 +32,10 @@ bool branchesOnAGpu(Expr expr);
 
 /// Of evaluating all of `roots` at one point, shared parts counted once.
 double costOf(std::span<const Expr> roots);
-/// The same on a given device: a CPU pays dearly for a gather, and a GPU does not.
+/// That of its arithmetic alone.
+double operationsIn(std::span<const Expr> roots);
+inline double operationsIn(Expr expr) { return operationsIn(std::span(&expr, 1)); }
+/// `costOf` on a given device: a CPU pays dearly for a gather, and a GPU does not.
 double costOf(std::span<const Expr> roots, const Machine& machine);
 
 }  // namespace gridfuse::passes

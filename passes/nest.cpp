@@ -122,6 +122,11 @@ bool areContractions(const std::vector<Reduction>& reductions) {
   return std::ranges::all_of(reductions, [](const Reduction& r) { return isContraction(r.term); });
 }
 
+Expr termAt(Expr term, bool fused, const std::function<Expr(Expr)>& at) {
+  return fused ? intern(Op::Mul, term.type(), 0, {at(term.operand(0)), at(term.operand(1))})
+               : at(term);
+}
+
 Expr withTerm(Op op, Expr running, Expr term, bool fused) {
   const bool isProduct = fused && op == Op::Add && term.op() == Op::Mul && isFloat(term.type());
   return isProduct ? apply(Op::Fma, {term.operand(0), term.operand(1), running})

@@ -70,6 +70,8 @@ void rewrite(Phase& phase, const std::function<Expr(Expr)>& rewriter);
 
 /// Whether a phase's products are added without rounding them first.
 bool areContractions(const std::vector<Reduction>& reductions);
+/// A term at one place. A fused product stays one of two factors, even if either is 1 there.
+Expr termAt(Expr term, bool fused, const std::function<Expr(Expr)>& at);
 /// A running result with one more term.
 Expr withTerm(Op op, Expr running, Expr term, bool fused);
 /// A running result as if it were added to a total. Only a fused sum can have become -0.0.

@@ -189,11 +189,7 @@ Value HostMemory::load(const Address& from) {
   Value isFull = builder_.CreateNot(builder_.any(builder_.CreateNot(from.mask)));
   builder_.ifThen(
       isFull, [&] { builder_.CreateStore(loadStrided(unmasked(builder_, from), step), result); });
-  const auto copyLane = [&](Value lane, Value pointer) {
-    builder_.CreateStore(loadElement(from, pointer),
-                         builder_.CreateGEP(elementType(from), result, lane));
-  };
-  builder_.ifThen(builder_.CreateNot(isFull), [&] { forEachLane(from, copyLane); }, Odds::Rare);
+  builder_.ifThen(builder_.CreateNot(isFull), [&] { loadEachLane(from, result); }, Odds::Rare);
   return builder_.CreateLoad(vectorType(from), result);
 }
 
@@ -264,29 +260,40 @@ Value HostMemory::gather(const Address& from) {
 }
 
 Value HostMemory::gatherFromWords(const Address& from) {
-  const int bytes = bytesOf(from.buffer->type);
-  const int perWord = kWordBytes / bytes;
-  const int shift = std::countr_zero(static_cast<unsigned>(perWord));
-  llvm::Type* word = builder_.getInt32Ty();
-  llvm::Type* words = llvm::FixedVectorType::get(word, lanes_);
-  // An aligned word is on the same page as each of its bytes.
-  Value past = builder_.CreateAnd(builder_.CreatePtrToInt(from.pointer, builder_.getInt64Ty()),
-                                  kWordBytes - 1);
-  Value base = builder_.CreateGEP(builder_.getInt8Ty(), from.pointer, builder_.CreateNeg(past));
+  const int bits = 8 * bytesOf(from.buffer->type);
   Value offsets = laneOffsets(from);
-  Value lead = builder_.CreateTrunc(builder_.CreateLShr(past, bytes - 1),
-                                    offsets->getType()->getScalarType());
-  Value place =
-      builder_.CreateAdd(builder_.CreateAnd(offsets, perWord - 1), builder_.spread(lead, lanes_));
-  Value which =
-      builder_.CreateAdd(builder_.CreateAShr(offsets, shift), builder_.CreateLShr(place, shift));
-  Value loaded = builder_.CreateMaskedGather(words, builder_.CreateGEP(word, base, which),
-                                             llvm::Align(kWordBytes), maskOf(from),
-                                             llvm::Constant::getNullValue(words));
-  Value bits =
-      builder_.CreateMul(builder_.CreateAnd(builder_.CreateTrunc(place, words), perWord - 1),
-                         Builder::integer(loaded, 8 * bytes));
-  return builder_.CreateTrunc(builder_.CreateLShr(loaded, bits), vectorType(from));
+  const unsigned width = offsets->getType()->getScalarSizeInBits();
+  const auto ofActive = [&](const llvm::APInt& otherwise) {
+    return builder_.CreateSelect(maskOf(from), offsets,
+                                 llvm::ConstantInt::get(offsets->getType(), otherwise));
+  };
+  // Each word must lie between two of the elements, and so within the array.
+  Value lowest = builder_.CreateIntMinReduce(ofActive(llvm::APInt::getSignedMaxValue(width)), true);
+  Value highest =
+      builder_.CreateIntMaxReduce(ofActive(llvm::APInt::getSignedMinValue(width)), true);
+  Value lastStart = builder_.CreateBinaryIntrinsic(
+      llvm::Intrinsic::ssub_sat, highest, Builder::integer(highest, 8 * kWordBytes / bits - 1));
+  Value hasRoom = builder_.CreateICmpSLE(lowest, lastStart);
+  Value starts = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, offsets,
+                                                builder_.spread(lastStart, lanes_));
+  llvm::Type* words = llvm::FixedVectorType::get(builder_.getInt32Ty(), lanes_);
+  Value loaded = builder_.CreateMaskedGather(
+      words, advance(from, starts), alignmentOf(from),
+      builder_.CreateAnd(maskOf(from), builder_.spread(hasRoom, lanes_)),
+      llvm::Constant::getNullValue(words));
+  Value shift = builder_.CreateMul(builder_.CreateTrunc(builder_.CreateSub(offsets, starts), words),
+                                   Builder::integer(loaded, bits));
+  shift = builder_.CreateAnd(shift, 8 * kWordBytes - 1);
+  Value result = spill(builder_.CreateTrunc(builder_.CreateLShr(loaded, shift), vectorType(from)));
+  builder_.ifThen(builder_.CreateNot(hasRoom), [&] { loadEachLane(from, result); }, Odds::Rare);
+  return builder_.CreateLoad(vectorType(from), result);
+}
+
+void HostMemory::loadEachLane(const Address& from, Value into) {
+  forEachLane(from, [&](Value lane, Value pointer) {
+    builder_.CreateStore(loadElement(from, pointer),
+                         builder_.CreateGEP(elementType(from), into, lane));
+  });
 }
 
 Value HostMemory::merge(const Address& to, Value old, Value value, Store::Mode mode) {
@@ -349,7 +356,8 @@ void HostMemory::store(const Address& to, Value value, Store::Mode mode) {
 void HostMemory::storeInterleaved(const Address& to, Values values, Store::Mode mode) {
   const auto count = static_cast<int>(values.size());
   for (Value& value : values) value = builder_.spread(value, lanes_);
-  if (count > kMaxShuffledStride) return storeRecords(to, values);
+  if (count > kMaxShuffledStride && (mode == Store::Mode::Set || mode == Store::Mode::Stream))
+    return storeRecords(to, values);
   Value all = llvm::concatenateVectors(builder_, values);
   for (int first = 0; first < count * lanes_; first += lanes_) {
     const auto laneOf = [&](int position) { return (first + position) / count; };

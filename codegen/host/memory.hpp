@@ -47,7 +47,8 @@ class HostMemory {
   Value loadStrided(const Address& from, int stride);
   Value gather(const Address& from);
   Value gatherFromWords(const Address& from);
-  /// Transposes many values, so that each lane stores its own as a few vectors.
+  void loadEachLane(const Address& from, Value into);
+  /// Transposes many values, so that each lane stores its own as a few vectors, through the cache.
   void storeRecords(const Address& to, const Values& fields);
   void storeStrided(const Address& to, Value value, int stride);
   void storeEachLane(const Address& to, Value value, Store::Mode mode);

@@ -1,6 +1,7 @@
 #include "frontend/values/reshape.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "ir/polynomial.hpp"
 
@@ -37,25 +38,25 @@ void inferSize(Context& context, Expr total, Exprs& sizes) {
   *unknown = division.remainder == 0 ? floorDiv(division.quotient, factor) : floorDiv(total, known);
 }
 
-using Likeness = bool (*)(Expr from, Expr to);
-
-bool isSame(Expr from, Expr to) { return from == to; }
+using Likeness = std::function<bool(Expr from, Expr to)>;
 
 /// Whether `part` is `whole`, or would be if its quotients by constants had no remainders.
-bool isRoundedDown(Expr part, Expr whole) {
+bool isRoundedDown(Context& context, Expr part, Expr whole) {
   const std::vector<Polynomial::Term> terms = Polynomial::of(part).terms;
-  if (terms.size() != 1 || part == whole) return part == whole;
+  if (terms.size() != 1 || terms[0].coefficient < 0 || part == whole) return part == whole;
   Expr exact = terms[0].coefficient;
   for (const Expr factor : terms[0].factors) {
     const bool rounds = factor.op() == Op::FloorDiv && factor.operand(1).asInt() > 0;
-    exact = exact * (rounds ? factor.operand(0) : factor);
+    const Expr unrounded = rounds ? factor.operand(0) : factor;
+    if (!context.proves(le(0, unrounded))) return false;
+    exact = exact * unrounded;
     if (rounds) whole = whole * factor.operand(1);
   }
   return exact == whole;
 }
 
 /// The lengths of the shortest leading runs of axes that hold equally many elements.
-std::pair<std::size_t, std::size_t> shortestMatch(Span from, Span to, Likeness areLike) {
+std::pair<std::size_t, std::size_t> shortestMatch(Span from, Span to, const Likeness& areLike) {
   for (std::size_t both = 1; both < from.size() + to.size(); ++both) {
     for (std::size_t i = both > to.size() ? both - to.size() : 0; i <= std::min(both, from.size());
          ++i) {
@@ -67,9 +68,10 @@ std::pair<std::size_t, std::size_t> shortestMatch(Span from, Span to, Likeness a
 
 /// If one side is the other with its sizes rounded down, as `(h // 2, 2, w // 2, 2)` is `(h, w)`,
 /// then equal totals mean that each run of axes is equal, or that there are no elements.
-Likeness likenessOf(Span from, Span to) {
-  const Likeness splits = [](Expr a, Expr b) { return isRoundedDown(b, a); };
-  for (const Likeness areLike : {splits, Likeness(isRoundedDown)}) {
+Likeness likenessOf(Context& context, Span from, Span to) {
+  const Likeness splits = [&context](Expr a, Expr b) { return isRoundedDown(context, b, a); };
+  const Likeness joins = [&context](Expr a, Expr b) { return isRoundedDown(context, a, b); };
+  for (const Likeness& areLike : {splits, joins}) {
     const auto matchesAll = [&](Span a, Span b) {
       while (!a.empty() || !b.empty()) {
         const auto [taken, made] = shortestMatch(a, b, areLike);
@@ -81,7 +83,7 @@ Likeness likenessOf(Span from, Span to) {
     };
     if (product(from) != product(to) && matchesAll(from, to)) return areLike;
   }
-  return isSame;
+  return std::equal_to<>();
 }
 
 bool isContiguous(Context& context, const Array& array) {
@@ -105,7 +107,7 @@ const Array* reshape(Context& context, const Array& array, Exprs sizes, bool con
   // Axes are matched in small groups, so that those that do not change need no division.
   Exprs indexes;
   bool joinsAxes = false;
-  const Likeness areLike = likenessOf(own, sizes);
+  const Likeness areLike = likenessOf(context, own, sizes);
   Span from = own;
   for (Span to = sizes; !from.empty();) {
     const auto [taken, made] = shortestMatch(from, to, areLike);

@@ -347,9 +347,6 @@ class Inliner {
 
   void substitute(Grid grid, const std::vector<Use>& uses) {
     inlined_.insert(grid);
-    const auto operationsIn = [](Expr expr) {
-      return costOf(std::span(&expr, 1)) - static_cast<double>(readsIn(expr).size());
-    };
     const double cost = grid->body ? operationsIn(grid->body) : 0;
     const bool isStack = !stacks_.axesOf(grid).empty();
     for (const Use& use : uses) {

@@ -26,11 +26,12 @@ bool dropsElements(const std::optional<Adjoint>& adjoint) {
 
 /// Whether carried grid `k` is a record, and all that the loop writes of it is known beforehand.
 bool isPlainRecord(const Control& loop, std::size_t k) {
-  if (!loop.count || !loop.condition.isTrue() || !passes::isRecord(loop, k)) return false;
+  if (!passes::isCounted(loop.results[k]) || !passes::isRecord(loop, k)) return false;
   const Grid record = loop.next[k];
-  const auto isKnown = [](Expr expr) { return !expr->has(kRead | kCheck); };
-  const auto isFixed = [&](Expr extent) { return isKnown(extent) && !uses(extent, loop.counter); };
-  return record->mask.isTrue() && std::ranges::all_of(record->indexes, isKnown) &&
+  const auto isFixed = [&](Expr extent) {
+    return passes::isKnownAhead(extent) && !uses(extent, loop.counter);
+  };
+  return record->mask.isTrue() && std::ranges::all_of(record->indexes, passes::isKnownAhead) &&
          std::ranges::all_of(record->extents, isFixed);
 }
 

@@ -242,6 +242,8 @@ void KernelBuilder::storeAdjacent(Grid memory, Expr offset, Expr mask, const Exp
 /// Puts all that the plan can compute on one side, so that equal conditions are one expression.
 Expr KernelBuilder::canonicalComparison(Expr comparison) {
   const Expr gap = gapOf(comparison);
+  // A number argument may be so large that the gap wraps.
+  if (hasAnyNumber(gap) && intervals_(gap).high == INT64_MAX) return comparison;
   Polynomial moving;
   Polynomial fixed;
   for (Polynomial::Term& term : Polynomial::of(gap).terms) {

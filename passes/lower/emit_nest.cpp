@@ -364,6 +364,7 @@ class NestEmitter {
     const Expr leads = builder_.isGpu() && width < phaseLanes()
                            ? eq(laneCoordinate(1, phaseLanes()), 0)
                            : boolean(true);
+    const bool fuses = areContractions(reductions);
     std::vector<Accumulators::Term> terms;
     std::vector<Store> stores;
     std::vector<WideStore> wideStores;
@@ -381,8 +382,10 @@ class NestEmitter {
         const std::size_t firstStore = stores.size();
         for (std::size_t r = 0; r < reductions.size(); ++r) {
           const std::size_t copy = inner.empty() ? 0 : inner.back() % sums->copies();
-          terms.push_back({r, n, copy, builder_.lower(at(reductions[r].term)),
-                           builder_.lower(at.insideFrom(rank))});
+          terms.push_back(
+              {r, n, copy,
+               termAt(reductions[r].term, fuses, [&](Expr e) { return builder_.lower(at(e)); }),
+               builder_.lower(at.insideFrom(rank))});
         }
         for (const Sink& sink : sinks) {
           const Expr value = builder_.lower(at(sink.value));
@@ -404,7 +407,7 @@ class NestEmitter {
       }
     }
     if (builder_.isGpu()) loadEarly(builder_, terms, stores);
-    if (!terms.empty()) sums->add(std::move(terms), areContractions(reductions));
+    if (!terms.empty()) sums->add(std::move(terms), fuses);
     std::erase_if(stores, [](const Store& store) { return store.to.mask.isFalse(); });
     for (const Store& store : stores) {
       for (const Expr part : {store.value, store.to.offset, store.to.mask}) {

@@ -10,10 +10,11 @@
 namespace gridfuse::passes {
 namespace {
 
+// Longer records are stored in pieces that do not fill cache lines.
+constexpr int kMostStreamedParts = 4;
 // Well past a last-level cache.
 constexpr int kStreamingBytes = 48 << 20;
 // Of a larger grid, a kernel that writes this many points streams them too.
-constexpr int kMostStreamedParts = 4;
 constexpr int kStreamingPoints = 1 << 17;
 
 /// The grids that a stencil reads in several rows.
@@ -52,6 +53,24 @@ Expr fullMask(Expr read, const Exprs& domain, bool isPadded) {
   return isPadded ? mask : Expr();
 }
 
+/// Brings a number that an index is compared with near to that index. Borders are found by sums
+/// of the two, which would wrap for a limit such as `sys.maxsize`.
+Expr withNearLimit(Expr node, const Exprs& domain, const Facts& facts) {
+  if ((node.op() != Op::Lt && node.op() != Op::Le && node.op() != Op::Eq) ||
+      node.operand(0).type() != Type::I64 || node->has(kWraps))
+    return node;
+  Exprs sides = node->operands;
+  const int fixed = sides[0]->has(kAxis) ? 1 : 0;
+  if (sides[fixed]->has(kAxis) || !node->has(kAxis) || !hasAnyNumber(sides[fixed])) return node;
+  const auto [low, high] = boundsOver(sides[1 - fixed], domain);
+  if (!low || !high) return node;
+  // No idle lane is this far outside.
+  constexpr std::int64_t kFar = 1 << 20;
+  sides[fixed] =
+      facts.inside(domain).simplify(maximum(minimum(sides[fixed], high + kFar), low - kFar));
+  return apply(node.op(), sides);
+}
+
 }  // namespace
 
 Expr KernelBuilder::flatten(Expr expr) {
@@ -82,7 +101,7 @@ Nest KernelBuilder::flatten(const Nest& nest) {
                 check(boolean(true), expr.operand(1) | empty, expr->site(), details));
             return expr.operand(0);
           }
-          if (expr.op() != Op::Read) return expr;
+          if (expr.op() != Op::Read) return withNearLimit(expr, domain, context_->facts);
           const Placement placement = placementOf(expr->grid());
           const Expr offset = placement.offset(expr->indexes());
           const Exprs at{offset};
@@ -102,7 +121,7 @@ Nest KernelBuilder::flatten(const Nest& nest) {
           return full ? read(unmasked(placement.memory), at, full)
                       : read(placement.memory, at, expr->mask());
         },
-        kRead | kCheck);
+        kRead | kCheck | kAxis);
     rewriteLevel([&](Expr expr) { return rename(rewriter(expr)); });
     for (Sink& sink : sinks) {
       if (sink.grid == nullptr) continue;

@@ -25,7 +25,7 @@ struct Stretch {
 
 std::optional<Stretch> stretchOf(Expr condition, const For& loop) {
   Stretch stretch{boolean(true), loop.begin, loop.end};
-  if (condition->has(kLoad) || !uses(condition, loop.symbol)) return std::nullopt;
+  if (condition->has(kLoad | kVarying) || !uses(condition, loop.symbol)) return std::nullopt;
   for (const Expr part : conjuncts(condition)) {
     if (!uses(part, loop.symbol)) {
       stretch.possible = stretch.possible & part;
@@ -43,7 +43,9 @@ std::optional<Stretch> stretchOf(Expr condition, const For& loop) {
 /// Nothing unless the body is prefetches and then a choice between two paths without loops.
 std::optional<Block> peeled(For& loop) {
   If* choice = loop.body.empty() ? nullptr : std::get_if<If>(&loop.body.back());
-  if (choice == nullptr || choice->ifFalse.empty() || !loop.step.asInt()) return std::nullopt;
+  // A program's own loops go in steps of 1, and their conditions need not be about borders.
+  if (choice == nullptr || choice->ifFalse.empty() || loop.step.asInt().value_or(1) == 1)
+    return std::nullopt;
   Block before(loop.body.begin(), loop.body.end() - 1);
   const auto isWork = [](const Statement& s) {
     return !std::holds_alternative<Prefetch>(s) && !std::holds_alternative<If>(s);

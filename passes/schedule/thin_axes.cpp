@@ -19,8 +19,8 @@ class ThinWriter {
   Expr run(Nest& result) {
     if (!fixPhases()) return boolean(false);
     if (!fixAxes() && nest_.phases.empty()) return boolean(false);
-    nest_.rewrite([&](Expr expr) { return fixed_(expr); });
     writeOutPhases();
+    nest_.rewrite([&](Expr expr) { return fixed_(expr); });
     const Exprs extents = fixed_(nest_.extents);
     const Box box(extents, 0,
                   [&](int k) { return extents[k] != 0 && nominal(extents[k]) <= kThin; });
@@ -81,16 +81,17 @@ class ThinWriter {
     std::vector<Sink> sinks;
     for (Phase& phase : nest_.phases) {
       const bool fuses = areContractions(phase.reductions);
-      rewrite(phase, [&](Expr expr) { return totals(expr); });
       const Box box(fixed_(phase.extents), 0, [](int /*k*/) { return true; });
       Exprs sums;
       for (const Reduction& r : phase.reductions) sums.push_back(identityOf(r.op, r.term.type()));
       for (const Exprs& place : box.points()) {
-        Rewriter at = axisRewriter(concatenated(axes(nest_.rank()), place));
+        Rewriter moved = axisRewriter(concatenated(axes(nest_.rank()), place));
+        const auto at = [&](Expr expr) { return totals(moved(expr)); };
         for (std::size_t r = 0; r < sums.size(); ++r)
-          sums[r] = withTerm(phase.reductions[r].op, sums[r], at(phase.reductions[r].term), fuses);
+          sums[r] = withTerm(phase.reductions[r].op, sums[r],
+                             termAt(phase.reductions[r].term, fuses, at), fuses);
         std::vector<Sink> own = phase.sinks;
-        rewrite(own, [&](Expr expr) { return at(expr); });
+        rewrite(own, at);
         std::ranges::move(own, std::back_inserter(sinks));
       }
       for (std::size_t r = 0; r < sums.size(); ++r) {

@@ -114,10 +114,7 @@ std::int64_t sharedBytesFor(const Walk& walk, const GpuShape& shape) {
 
 bool takeFirstThatFits(Walk& walk, const std::vector<GpuShape>& shapes) {
   double cost = 0;
-  for (const Nest& nest : walk.region.stages) {
-    const Exprs expressions = nest.expressions();
-    cost += costOf(expressions) - static_cast<double>(readsIn(expressions).size());
-  }
+  for (const Nest& nest : walk.region.stages) cost += operationsIn(nest.expressions());
   // A clamped read picks among the elements that it may mean.
   for (const Walk::Edge& edge : walk.edges) {
     double elements = 1;

@@ -19,9 +19,8 @@ bool fillsSlab(const Sink& sink, const Nest& nest) {
 
 /// Whether it writes at the few points that a condition on indexes picks, as a probe does.
 bool picksPoints(const Sink& sink) {
-  const auto isKnown = [](Expr expr) { return !expr->has(kRead); };
-  return sink.write == Write::Distinct && !sink.mask.isTrue() && isKnown(sink.mask) &&
-         std::ranges::all_of(sink.indexes, isKnown);
+  return sink.write == Write::Distinct && !sink.mask.isTrue() && isKnownAhead(sink.mask) &&
+         std::ranges::all_of(sink.indexes, isKnownAhead);
 }
 
 /// Whether all that an update continues in the region are updates, of other elements.

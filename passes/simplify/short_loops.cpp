@@ -41,9 +41,7 @@ std::optional<double> pointwiseCost(const Control& loop) {
       if (std::exchange(state[each->grid()], place).value_or(place) != place) return std::nullopt;
       state[grid];
     }
-    const double operations =
-        costOf(std::span(&grid->body, 1)) - static_cast<double>(readsIn(grid->body).size());
-    cost += std::max(operations, 1.0);
+    cost += std::max(operationsIn(grid->body), 1.0);
   }
   return cost;
 }

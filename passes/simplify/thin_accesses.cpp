@@ -101,7 +101,7 @@ class Spreader {
     if (!box || !isField(update->base) || update->write == Write::Max) return nullptr;
     const Expr old = read(update->base, axes(update->rank()));
     Expr value = seenFrom(*box, update->indexes, update->sizes, fromFields(update->body));
-    if (update->write == Write::Add) value = old + value;
+    if (update->write == Write::Add) value = old.type() == Type::Bool ? old | value : old + value;
     return makeMap(update->sizes, select(box->inside, value, old), update->location);
   }
 

@@ -21,8 +21,8 @@ using Reach = std::vector<Interval>;
 
 /// A GPU's walk only fills whole slabs.
 bool canFillInWalk(Grid record, const Machine& machine) {
-  const auto isKnown = [](Expr expr) { return !expr->has(kRead | kCheck); };
-  if (!isKnown(record->mask) || !std::ranges::all_of(record->indexes, isKnown)) return false;
+  if (!isKnownAhead(record->mask) || !std::ranges::all_of(record->indexes, isKnownAhead))
+    return false;
   if (!record->mask.isTrue()) return !machine.isGpu();
   Exprs moving = record->indexes;
   std::erase_if(moving, [](Expr index) { return !index->has(kAxis); });
@@ -87,9 +87,7 @@ class Stencil {
                     std::max(reach[k].high, further.high + *offset)};
       }
     }
-    if (!isView(grid))
-      cost_ +=
-          costOf(std::span(&grid->body, 1)) - static_cast<double>(readsIn(grid->body).size()) + 0.5;
+    if (!isView(grid)) cost_ += operationsIn(grid->body) + 0.5;
     reach_[grid] = std::move(reach);
     return true;
   }

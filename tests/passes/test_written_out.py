@@ -147,6 +147,7 @@ def test_a_gather_of_narrow_elements_from_any_address(dtype, start):
     table = whole_numbers(50, dtype=dtype)[start:]
     for view in table, table[::-1]:
         checked("def f(t, i): return t[i]", "cpu", view, rng.integers(-40, 40, 100, np.int32))
+        checked("def f(t, i): return t[i]", "cpu", view[:2], rng.integers(0, 2, 100, np.int32))
 
 
 @pytest.mark.parametrize("seed", range(1, 9))
@@ -163,3 +164,41 @@ def f(a):
     return ravel(a) + argmax(a, axis=0)[0] + argmax(a, axis=1)[0]
 """
     checked(text, backend, whole_numbers(4, 3, dtype=np.float64).astype(np.int32).T)
+
+
+def test_a_reshape_that_rounds_one_size_up(device):
+    text = "def f(a): return a.reshape(-(-a.shape[0] // 3) * 3, a.shape[1] // 2 * 2) + 1"
+    checked(text, device, whole_numbers(2, 3))
+
+
+def test_a_factor_of_one_changes_no_bit_of_a_thin_sum():
+    text = "def f(a): return sum(a * a * (arange(a.shape[1]) > 0), axis=1)"
+    thin, wide = (gridfuse.compile(text + f"# {k}", device="cpu").f for k in range(2))
+    wide(rng.random((100, 40), np.float32))
+    a = rng.random((100, 3), np.float32)
+    np.testing.assert_array_equal(thin(a), wide(a))
+
+
+def test_a_source_of_bools_in_a_time_loop(backend):
+    text = """
+def f(u, n, p):
+    for t in range(n):
+        u = roll(u, 1, 0) | roll(u, 1, 1)
+        add.at(u, (p, p), True)
+    return u
+"""
+    checked(text, backend, np.zeros((40, 50), bool), 9, 3)
+
+
+@pytest.mark.parametrize("comparison", ["<=", "<", ">", ">=", "=="])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return where(arange(len(a)) {} k, a * 2, a + 5)",
+        "return where(arange(len(a))[::-1, None] {} k, a, 0).sum(axis=0)",
+        "x = a[0]\n for t in range(len(a)):\n  x = x + 1 if t {} k else x - a[t]\n return x",
+    ],
+)
+def test_a_limit_at_the_end_of_the_integers(backend, body, comparison):
+    for k in 2**63 - 1, -(2**63), 17, -1:
+        checked("def f(a, k):\n " + body.format(comparison), backend, whole_numbers(40), k)
