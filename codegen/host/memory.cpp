@@ -1,6 +1,7 @@
 #include "codegen/host/memory.hpp"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 
@@ -71,6 +72,24 @@ bool isAllTrue(Value mask) {
 
 llvm::Align alignmentOf(const Address& address) {
   return llvm::Align(bytesOf(address.buffer->type));
+}
+
+/// The mask of an access to vectors of `type`. For AVX2, LLVM 22 can drop a mask of which it knows
+/// a part, so it is kept from seeing any.
+Value hidden(Builder& builder, Value mask, llvm::Type* type) {
+  if (builder.machine().vectorBytes != 32 || isAllTrue(mask)) return mask;
+  Value wide =
+      builder.CreateSExt(mask, llvm::VectorType::getInteger(llvm::cast<llvm::VectorType>(type)));
+  const auto hide = [&](const Values& part) -> Value {
+    llvm::Type* own = part[0]->getType();
+    auto* same =
+        llvm::InlineAsm::get(llvm::FunctionType::get(own, {own}, false), "", "=x,0", false);
+    llvm::CallInst* call = builder.CreateCall(same, part);
+    call->setDoesNotAccessMemory();
+    return call;
+  };
+  const bool fitsOne = type->getPrimitiveSizeInBits().getFixedValue() <= 256;
+  return builder.CreateIsNeg(fitsOne ? hide({wide}) : builder.inRegisters({wide}, hide));
 }
 
 /// Interleaves the first half of the elements of `vectors` with the second.
@@ -233,8 +252,9 @@ Value HostMemory::loadStrided(const Address& from, int stride) {
       // The gaps lie between two elements of one array, so they can be read.
       loaded = builder_.CreateAlignedLoad(type, pointer, alignmentOf(from));
     } else {
-      loaded = builder_.CreateMaskedLoad(type, pointer, alignmentOf(from),
-                                         window.arrangeMask(builder_, maskOf(from), piece), zero);
+      loaded = builder_.CreateMaskedLoad(
+          type, pointer, alignmentOf(from),
+          hidden(builder_, window.arrangeMask(builder_, maskOf(from), piece), type), zero);
     }
     if (stride == 1) return loaded;
     result = builder_.shuffle(result, loaded, lanes_, [&](int lane) {
@@ -251,7 +271,8 @@ Value HostMemory::gather(const Address& from) {
   if (isNative && bytesOf(from.buffer->type) < kWordBytes) return gatherFromWords(from);
   Value pointers = advance(from, laneOffsets(from));
   if (isNative || isAllTrue(from.mask)) {
-    return builder_.CreateMaskedGather(type, pointers, alignmentOf(from), maskOf(from),
+    return builder_.CreateMaskedGather(type, pointers, alignmentOf(from),
+                                       hidden(builder_, maskOf(from), type),
                                        llvm::Constant::getNullValue(type));
   }
   // LLVM would branch for each lane of a masked gather.
@@ -279,7 +300,7 @@ Value HostMemory::gatherFromWords(const Address& from) {
   llvm::Type* words = llvm::FixedVectorType::get(builder_.getInt32Ty(), lanes_);
   Value loaded = builder_.CreateMaskedGather(
       words, advance(from, starts), alignmentOf(from),
-      builder_.CreateAnd(maskOf(from), builder_.spread(hasRoom, lanes_)),
+      hidden(builder_, builder_.CreateAnd(maskOf(from), builder_.spread(hasRoom, lanes_)), words),
       llvm::Constant::getNullValue(words));
   Value shift = builder_.CreateMul(builder_.CreateTrunc(builder_.CreateSub(offsets, starts), words),
                                    Builder::integer(loaded, bits));
@@ -412,7 +433,8 @@ void HostMemory::storeStrided(const Address& to, Value value, int stride) {
     if (isAllTrue(mask)) {
       builder_.CreateAlignedStore(arranged, pointer, alignmentOf(to));
     } else {
-      builder_.CreateMaskedStore(arranged, pointer, alignmentOf(to), mask);
+      builder_.CreateMaskedStore(arranged, pointer, alignmentOf(to),
+                                 hidden(builder_, mask, arranged->getType()));
     }
   }
 }

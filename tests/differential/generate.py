@@ -41,6 +41,18 @@ def away_from_zero(function):
     return checked
 
 
+def without_nan(function):
+    """The sign of a NaN is not fixed."""
+
+    def checked(*operands):
+        if np.any(operands[-1] != operands[-1]):
+            raise ValueError("a NaN has any sign")
+        return function(*operands)
+
+    return checked
+
+
+READS_SIGNS = {name: without_nan(getattr(np, name)) for name in ("signbit", "copysign")}
 STEEP_AT_ZERO = {name: away_from_zero(getattr(np, name)) for name in ("sqrt", "cbrt", "power")}
 
 
@@ -159,7 +171,7 @@ class Builder:
         arguments, grids = list(self.arguments), dict(self.grids)
         try:
             text = make(self, target)
-            variables = self.grids | numbers | {"grad": lambda loss, x: np.cos(x)}
+            variables = self.grids | numbers | READS_SIGNS | {"grad": lambda loss, x: np.cos(x)}
             variables |= STEEP_AT_ZERO if self.differentiates else {}
             with warnings.catch_warnings():
                 warnings.simplefilter("error")

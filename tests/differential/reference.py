@@ -91,6 +91,15 @@ def rounding_once(function):
     return rounded
 
 
+def accurate_matmul(a, b):
+    """NumPy adds the products of strided operands one by one, which loses more than we may."""
+    product = np.matmul(a, b)
+    if product.dtype not in (np.float32, np.complex64):
+        return product
+    wide = np.result_type(product.dtype, np.float64)
+    return np.matmul(a.astype(wide), b.astype(wide)).astype(product.dtype)
+
+
 def magnitude(*operands):
     arrays = [np.abs(x, dtype=float) for x in operands if is_array(x)]
     return max((np.max(x, initial=0, where=np.isfinite(x)) for x in arrays), default=0)
@@ -172,7 +181,7 @@ def exact_scope():
         scope[name] = through_f64(getattr(torch, name))
     for name in ("softplus", "gelu"):
         scope[name] = through_f64(getattr(torch.nn.functional, name))
-    scope |= {"grid": grid, "sum": sum_of, "bfloat16": BF16.type}
+    scope |= {"grid": grid, "sum": sum_of, "bfloat16": BF16.type, "matmul": accurate_matmul}
     for name in (*SUMS, "clip", "prod", "cumprod", "var"):
         scope[name] = keeping_bf16(scope[name])
     scope["diff"] = rounding_once(np.diff)

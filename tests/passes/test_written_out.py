@@ -202,3 +202,16 @@ def f(u, n, p):
 def test_a_limit_at_the_end_of_the_integers(backend, body, comparison):
     for k in 2**63 - 1, -(2**63), 17, -1:
         checked("def f(a, k):\n " + body.format(comparison), backend, whole_numbers(40), k)
+
+
+@pytest.mark.parametrize("arch", ["", "x86-64-v3"])
+def test_masks_that_are_partly_constant(arch, monkeypatch):
+    monkeypatch.setenv("GRIDFUSE_HOST_ARCH", arch)
+    text = """
+def f(a: 'f64[4, 6, 2]', b: 'f64[2, 4, 2]'):
+    return cos(a) * cos(a + 1) + pad(b, ((2, 0), (2, 0), (0, 0))) + pad(b, ((0, 2), (2, 0), (0, 0)))
+"""
+    a, b = np.zeros((4, 6, 2)), rng.random((5, 4, 2))[3:]
+    names = dict(vars(np))
+    exec(text, names)
+    np.testing.assert_allclose(gridfuse.compile(text, device="cpu").f(a, b), names["f"](a, b))
