@@ -77,7 +77,8 @@ llvm::Align alignmentOf(const Address& address) {
 /// The mask of an access to vectors of `type`. For AVX2, LLVM 22 can drop a mask of which it knows
 /// a part, so it is kept from seeing any.
 Value hidden(Builder& builder, Value mask, llvm::Type* type) {
-  if (builder.machine().vectorBytes != 32 || isAllTrue(mask)) return mask;
+  const std::uint64_t bits = type->getPrimitiveSizeInBits().getFixedValue();
+  if (builder.machine().vectorBytes != 32 || bits < 128 || isAllTrue(mask)) return mask;
   Value wide =
       builder.CreateSExt(mask, llvm::VectorType::getInteger(llvm::cast<llvm::VectorType>(type)));
   const auto hide = [&](const Values& part) -> Value {
@@ -88,8 +89,7 @@ Value hidden(Builder& builder, Value mask, llvm::Type* type) {
     call->setDoesNotAccessMemory();
     return call;
   };
-  const bool fitsOne = type->getPrimitiveSizeInBits().getFixedValue() <= 256;
-  return builder.CreateIsNeg(fitsOne ? hide({wide}) : builder.inRegisters({wide}, hide));
+  return builder.CreateIsNeg(bits <= 256 ? hide({wide}) : builder.inRegisters({wide}, hide));
 }
 
 /// Interleaves the first half of the elements of `vectors` with the second.

@@ -154,6 +154,12 @@ class Rounding:
 
         return blurred
 
+    def product(self, x, axis):
+        """Each factor adds a rounding, in NumPy too."""
+        result = exact_scope()["prod"](x, axis=axis)
+        roundings = max(4, (x.size / max(result.size, 1)) ** 0.5)
+        return self.blur(result, np.abs(result, dtype=float) * roundings)
+
     def running_product(self, x, axis):
         result = exact_scope()["cumprod"](x, axis=axis)
         return self.blur(result, np.abs(result, dtype=float) * x.shape[axis] ** 0.5)
@@ -201,7 +207,7 @@ def noisy_scope(rng):
         scope[name].accumulate = rounding.relative(getattr(np, name).accumulate, ulps=0)
     for name in (*SUMS, *FILTERS):
         scope[name] = rounding.summing(scope[name])
-    scope["prod"] = rounding.relative(scope["prod"], ulps=4)
+    scope["prod"] = rounding.product
     scope["var"] = rounding.bounded(scope["var"], lambda x: magnitude(x) ** 2)
     scope["grid_sample"] = rounding.bounded(
         scope["grid_sample"], lambda x, at: magnitude(x) * max(x.shape) * (1 + magnitude(at))
