@@ -28,7 +28,15 @@ class Choices {
 };
 
 /// Choices that pay only at some sizes, from the one that is most often lost.
-enum class Bet : std::uint8_t { ResidentLoop, LongRows, Repacking, KeptRow, BriefInnerLoops, None };
+enum class Bet : std::uint8_t {
+  ResidentLoop,
+  LongRows,
+  LargeCopies,
+  Repacking,
+  KeptRow,
+  BriefInnerLoops,
+  None
+};
 
 /// The most elements of a thin axis.
 inline constexpr int kThin = 4;

@@ -8,6 +8,7 @@
 #include "passes/cost.hpp"
 #include "passes/indexing.hpp"
 #include "passes/layout/packing.hpp"
+#include "passes/layout/summands.hpp"
 #include "passes/schedule/schedule.hpp"
 
 namespace gridfuse::passes {
@@ -70,6 +71,15 @@ class LayoutChooser {
   }
 
   void run() {
+    addInTurns(program_, context_, [&](Expr value, const Exprs& extents) {
+      Grids grids;
+      for (const Expr each : readsIn(value)) {
+        if (std::ranges::count(grids, each->grid()) == 0 &&
+            channelDimension(each->grid(), each->indexes(), extents))
+          grids.push_back(each->grid());
+      }
+      return grids;
+    });
     repack(program_.items, 0);
     choose(program_.items);
   }

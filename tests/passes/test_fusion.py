@@ -231,3 +231,13 @@ def f(a, b, count):
     a, b = np.arange(6.0).reshape(2, 3), np.ones((2, 3, 5))
     expected = 5 + np.cos(a) + (0 if count else np.sin(a))
     np.testing.assert_allclose(gridfuse.compile(text, device=device).f(a, b, count), expected)
+
+
+@pytest.mark.parametrize(("points", "copies"), [(1000, 1), (4000, 3)])
+def test_large_copies_live_one_at_a_time(points, copies):
+    f = gridfuse.compile(
+        "def f(a, b, c, i): return a[:, i] + b[:, i // 2] + c[:, -i]", device="cpu"
+    ).f
+    a, b, c, i = *(normal(16, 2000) for _ in range(3)), rng.integers(0, 2000, points)
+    np.testing.assert_array_equal(f(a, b, c, i), a[:, i] + b[:, i // 2] + c[:, -i])
+    assert gridfuse.stats()["scratch_bytes"] // a.nbytes == copies

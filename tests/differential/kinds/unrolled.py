@@ -1,5 +1,7 @@
 """What the compiler writes out: stacks, short loops, and a few colours or coordinates."""
 
+import numpy as np
+
 from .parts import FLOATS, NUMBERS, along, block, float_term, kind, mixed
 
 
@@ -54,6 +56,14 @@ def coordinates(b, v):
             lambda: f"{p} - max({p}, axis=-1, keepdims=True) * mean({p}, axis=-1, keepdims=True)",
         )()
     )
+
+
+@kind(1)
+def summed_gathers(b, v):
+    x = b.pick(FLOATS, rank=2, least=1)
+    picks = b.argument((b.between(1, 40),), np.dtype("int32"))
+    tables = [x, *(b.argument(b.value(x).shape, b.value(x).dtype) for _ in range(b.between(1, 2)))]
+    return f"{v} = " + " + ".join(f"{t}[..., {picks} % {x}.shape[-1]]" for t in tables)
 
 
 @kind(2)
