@@ -100,6 +100,13 @@ def accurate_matmul(a, b):
     return np.matmul(a.astype(wide), b.astype(wide)).astype(product.dtype)
 
 
+def accurate_cumsum(x, axis):
+    """NumPy's errors pile up along the axis, and a GPU's do not."""
+    if kind_of(x) != "f" or x.itemsize < 4:
+        return exact_scope()["cumsum"](x, axis=axis)
+    return np.cumsum(x, axis=axis, dtype=np.longdouble).astype(x.dtype)
+
+
 def magnitude(*operands):
     arrays = [np.abs(x, dtype=float) for x in operands if is_array(x)]
     return max((np.max(x, initial=0, where=np.isfinite(x)) for x in arrays), default=0)
@@ -196,7 +203,7 @@ def exact_scope():
 
 
 def noisy_scope(rng):
-    scope, rounding = dict(exact_scope()), Rounding(rng)
+    scope, rounding = exact_scope() | {"cumsum": accurate_cumsum}, Rounding(rng)
     for name in MATHS:
         scope[name] = rounding.relative(scope[name])
     for name in ("multiply", "divide", "sqrt", "abs", "angle"):
