@@ -68,7 +68,7 @@ def everyday(k: int) -> Cases:
         "projections": lambda: [f32(side, 200, 210)],
         "jacobian": lambda: [f32(side, 100, 110, 3)],
         "back_project": lambda: [
-            f32(90, 400),
+            1 + f32(90, 400) / 100,  # JAX rounds a few positions to the next cell
             3 * f32(90),
             np.linspace(-1, 1, 2 * side, dtype="f"),
         ],
