@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-
 protect = ctypes.CDLL(None).mprotect
 protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
