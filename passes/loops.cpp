@@ -9,12 +9,12 @@
 namespace gridfuse::passes {
 
 Control blankLoop(const Control& loop, Grids initial, Expr count, std::string name) {
-  Control blank{
-      .location = loop.location,
-      .counter = makeCounter(name.empty() ? loop.counter->symbol().name : std::move(name)),
-      .count = count,
-      .initial = std::move(initial),
-      .condition = boolean(true)};
+  if (name.empty()) name = loop.counter->symbol().name;
+  Control blank{.location = loop.location,
+                .counter = makeCounter(std::move(name)),
+                .count = count,
+                .initial = std::move(initial),
+                .condition = boolean(true)};
   for (const Grid like : loop.carried) blank.carried.push_back(makeCarried(like, like->location));
   blank.next = blank.carried;
   return blank;

@@ -299,7 +299,7 @@ class Inliner {
     }
     // Readers on both sides of a stencil never share a nest, but a time step's walk can stage it.
     std::unordered_set<int> nests;
-    for (const Root* reader : readers) nests.insert(reader->stencilsAfter);
+    for (const Use& use : uses) nests.insert(use.root->stencilsAfter);
     if (loops > 0 && nests.size() > 1 && (count - 1) * cost > kCostOfStaging)
       return fmt::format("{} stages of a stencil need it", nests.size());
     if (uses.size() > readers.size()) {
