@@ -19,8 +19,6 @@ constexpr int kMaxShuffledStride = 4;
 constexpr int kMaxPermutedStride = 12;
 /// Computed positions mostly move on through memory, which the hardware does not see in a gather.
 constexpr int kGatherPrefetchBytes = 512;
-/// The least that a gather instruction takes for each lane.
-constexpr int kWordBytes = 4;
 
 /// The run of memory that a strided access spans, cut into whole vectors. The last piece overlaps
 /// the one before, so that none reaches past the lanes at the ends.
@@ -267,9 +265,8 @@ Value HostMemory::loadStrided(const Address& from, int stride) {
 
 Value HostMemory::gather(const Address& from) {
   llvm::Type* type = vectorType(from);
-  const bool isNative = builder_.machine().vectorBytes >= 32 && lanes_ >= 4;
-  if (isNative && bytesOf(from.buffer->type) < kWordBytes) return gatherFromWords(from);
   Value pointers = advance(from, laneOffsets(from));
+  const bool isNative = canMask(from) && bytesOf(from.buffer->type) >= 4 && lanes_ >= 4;
   if (isNative || isAllTrue(from.mask)) {
     return builder_.CreateMaskedGather(type, pointers, alignmentOf(from),
                                        hidden(builder_, maskOf(from), type),
@@ -278,36 +275,6 @@ Value HostMemory::gather(const Address& from) {
   // LLVM would branch for each lane of a masked gather.
   pointers = builder_.CreateSelect(maskOf(from), pointers, builder_.spread(zeros(), lanes_));
   return builder_.CreateMaskedGather(type, pointers, alignmentOf(from));
-}
-
-Value HostMemory::gatherFromWords(const Address& from) {
-  const int bits = 8 * bytesOf(from.buffer->type);
-  Value offsets = laneOffsets(from);
-  const unsigned width = offsets->getType()->getScalarSizeInBits();
-  const auto ofActive = [&](const llvm::APInt& otherwise) {
-    return builder_.CreateSelect(maskOf(from), offsets,
-                                 llvm::ConstantInt::get(offsets->getType(), otherwise));
-  };
-  // Each word must lie between two of the elements, and so within the array.
-  Value lowest = builder_.CreateIntMinReduce(ofActive(llvm::APInt::getSignedMaxValue(width)), true);
-  Value highest =
-      builder_.CreateIntMaxReduce(ofActive(llvm::APInt::getSignedMinValue(width)), true);
-  Value lastStart = builder_.CreateBinaryIntrinsic(
-      llvm::Intrinsic::ssub_sat, highest, Builder::integer(highest, 8 * kWordBytes / bits - 1));
-  Value hasRoom = builder_.CreateICmpSLE(lowest, lastStart);
-  Value starts = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, offsets,
-                                                builder_.spread(lastStart, lanes_));
-  llvm::Type* words = llvm::FixedVectorType::get(builder_.getInt32Ty(), lanes_);
-  Value loaded = builder_.CreateMaskedGather(
-      words, advance(from, starts), alignmentOf(from),
-      hidden(builder_, builder_.CreateAnd(maskOf(from), builder_.spread(hasRoom, lanes_)), words),
-      llvm::Constant::getNullValue(words));
-  Value shift = builder_.CreateMul(builder_.CreateTrunc(builder_.CreateSub(offsets, starts), words),
-                                   Builder::integer(loaded, bits));
-  shift = builder_.CreateAnd(shift, 8 * kWordBytes - 1);
-  Value result = spill(builder_.CreateTrunc(builder_.CreateLShr(loaded, shift), vectorType(from)));
-  builder_.ifThen(builder_.CreateNot(hasRoom), [&] { loadEachLane(from, result); }, Odds::Rare);
-  return builder_.CreateLoad(vectorType(from), result);
 }
 
 void HostMemory::loadEachLane(const Address& from, Value into) {

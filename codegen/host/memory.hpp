@@ -46,7 +46,6 @@ class HostMemory {
   Value loadScalar(const Address& from);
   Value loadStrided(const Address& from, int stride);
   Value gather(const Address& from);
-  Value gatherFromWords(const Address& from);
   void loadEachLane(const Address& from, Value into);
   /// Transposes many values, so that each lane stores its own as a few vectors, through the cache.
   void storeRecords(const Address& to, const Values& fields);

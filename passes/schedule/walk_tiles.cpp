@@ -46,7 +46,8 @@ std::int64_t sizeRings(Walk& walk) {
 bool chooseHostTile(Walk& walk, const Machine& machine, Choices& choices) {
   walk.slack = kHostSlack;
   const int last = walk.rank - 1;
-  int widest = 1;
+  // A vector that wraps is gathered, which more lanes only make dearer.
+  int widest = walk.periodic[last] ? machine.vectorBytes : 1;
   for (const Nest& stage : walk.region.stages) widest = std::max(widest, widestBytes(stage));
   const int lanes = walk.lanes[last] =
       std::max(hostLanes(walk.region.stages.back(), machine), machine.vectorBytes / widest);
