@@ -95,6 +95,7 @@ Lowered lower(Graph graph, const Machine& machine, const Trace& trace, std::uint
   graph = checked(trace, "simplify", pruneControls(simplify(graph, context)));
   graph = checked(trace, "time-steps", separateOutputs(unrollTimeSteps(graph, context)));
   context.learnCounters(graph);
+  guardLayouts(graph);
 
   Lowered lowered = planProgram(graph, fuseVersions(graph, context, trace), context);
   if (trace.dump) {

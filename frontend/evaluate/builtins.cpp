@@ -77,8 +77,13 @@ Type toType(const Context& context, Value value) {
 }
 
 const std::string& toText(const Context& context, Value value) {
-  if (const Text* text = value.as<Text>()) return text->text;
-  context.refuse(fmt::format("expected a string, not {}", value.description()));
+  const Text* text = value.as<Text>();
+  if (text == nullptr)
+    context.refuse(fmt::format("expected a string, not {}", value.description()));
+  if (text->isRough && context.quoted == nullptr) {
+    context.refuse("an f-string with format options can only be an error's message");
+  }
+  return text->text;
 }
 
 }  // namespace gridfuse::frontend

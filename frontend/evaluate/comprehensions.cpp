@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/evaluate/builtins.hpp"
 #include "frontend/evaluate/evaluator.hpp"
 #include "frontend/limits.hpp"
 #include "frontend/values/containers.hpp"
@@ -135,7 +136,7 @@ Sequence Evaluator::sequenceOf(Value iterable) {
 
 Values Evaluator::expand(Value iterable) {
   if (const Values* items = itemsOf(context, iterable)) return *items;
-  if (const Text* text = iterable.as<Text>()) return lettersOf(text->text);
+  if (iterable.is<Text>()) return lettersOf(toText(context, iterable));
   Values items;
   if (const Generator* generator = iterable.as<Generator>()) {
     const Setting framed(frame_, makeFrame(*generator->syntax->scope, generator->frame));

@@ -89,9 +89,13 @@ Value Evaluator::evaluateCompound(const Syntax& syntax) {
     case Form::Function: return makeFunction(syntax);
     case Form::Import: return import(syntax);
     case Form::Format: {
-      std::string text;
-      for (const Syntax& part : syntax.children) text += textOf(context, evaluate(part));
-      return textValue(std::move(text));
+      Text whole{.isRough = !syntax.text.empty()};
+      for (const Syntax& part : syntax.children) {
+        const Value value = evaluate(part);
+        whole.text += textOf(context, value);
+        whole.isRough = whole.isRough || (value.is<Text>() && value.as<Text>()->isRough);
+      }
+      return keep(std::move(whole));
     }
     case Form::Imaginary: return Complex{constant(Type::F64, 0), constant(syntax.number)}.joined();
     case Form::Starred: context.refuse("a '*' can only unpack into a call, a tuple or a list");

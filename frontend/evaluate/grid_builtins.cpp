@@ -114,6 +114,16 @@ Value fold(Evaluator& evaluator, Given given) {
   return makeList(evaluator.context, evaluator.expand(given[1]));
 }
 
+/// For a new grid that NumPy would lay out like some others: it is row-major only if they all are.
+Value orderedLike(Evaluator& /*evaluator*/, Given given) {
+  const Array& made = *given[0].as<Array>();
+  for (const Value model : given[1].as<Tuple>()->items) {
+    if (made.rank() > 1 && model.is<Array>() && !model.as<Array>()->keepsOrder())
+      made.storage->rowMajor = false;
+  }
+  return given[0];
+}
+
 /// `like` is the grid that the sizes come from, or None. `order` is NumPy's.
 Value full(Evaluator& evaluator, Given given) {
   Context& context = evaluator.context;
@@ -253,14 +263,18 @@ void addGridBuiltins(Builtins& builtins) {
     return e.tabulate(checkedShape(e.context, x[0]),
                       [&](const Values& index) { return e.call(x[1], {index}); });
   });
+  builtins.add("_ordered_like", "made *models", orderedLike);
   builtins.add("_view", "a shape source writable=", view);
   builtins.add("_reshape", "a shape contiguous=", [](Evaluator& e, Given x) {
     return reshape(e.context, toArray(e.context, x[0]), toSizes(e.context, x[1]),
                    truthOf(e.context, x[2]).isTrue());
   });
   builtins.add("_stretch", "a shape", [](Evaluator& e, Given x) {
-    Array made = stretch(e.context, toArray(e.context, x[0]), checkedShape(e.context, x[1]));
+    const Array& source = toArray(e.context, x[0]);
+    Array made = stretch(e.context, source, checkedShape(e.context, x[1]));
     made.readOnly = true;
+    // NumPy's copy of it has the repeated axes innermost.
+    made.permuted = made.permuted || (source.rank() > 0 && made.sizes != source.sizes);
     return keepView(e.context, std::move(made));
   });
   builtins.add("broadcast_shapes", "*shapes", [](Evaluator& e, Given x) {

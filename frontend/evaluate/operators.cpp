@@ -41,13 +41,13 @@ Value like(Context& context, Value model, Values items) {
   return textValue(std::move(text));
 }
 
-Expr isSame(Value a, Value b) {
+Expr isSame(const Context& context, Value a, Value b) {
   const auto isBool = [](Value value) {
     return value.number() && value.number().type() == Type::Bool;
   };
   if (isBool(a) && isBool(b)) return eq(a.number(), b.number());
   return boolean(a == b ||
-                 (a.is<Text>() && b.is<Text>() && a.as<Text>()->text == b.as<Text>()->text));
+                 (a.is<Text>() && b.is<Text>() && toText(context, a) == toText(context, b)));
 }
 
 Expr equals(Evaluator& evaluator, Value a, Value b, int depth = 0) {
@@ -63,7 +63,8 @@ Expr equals(Evaluator& evaluator, Value a, Value b, int depth = 0) {
     return equals(evaluator, makeTuple(context, {x->start, x->stop, x->step}),
                   makeTuple(context, {y->start, y->stop, y->step}), depth + 1);
   }
-  if (!isSequence(a) || a.is<List>() != b.is<List>() || !isSequence(b)) return isSame(a, b);
+  if (!isSequence(a) || a.is<List>() != b.is<List>() || !isSequence(b))
+    return isSame(context, a, b);
   const Values& left = *itemsOf(context, a);
   const Values& right = *itemsOf(context, b);
   Expr all = boolean(left.size() == right.size());
@@ -75,7 +76,8 @@ Expr equals(Evaluator& evaluator, Value a, Value b, int depth = 0) {
 
 Expr contains(Evaluator& evaluator, Value container, Value item) {
   if (container.is<Text>() && item.is<Text>()) {
-    return boolean(container.as<Text>()->text.find(item.as<Text>()->text) != std::string::npos);
+    return boolean(toText(evaluator.context, container).find(toText(evaluator.context, item)) !=
+                   std::string::npos);
   }
   const Expr number = item.number();
   if (const Range* range = container.as<Range>();
@@ -99,8 +101,8 @@ Expr contains(Evaluator& evaluator, Value container, Value item) {
 /// The first items that differ decide, as in Python.
 Expr orders(Evaluator& evaluator, Operator op, Value a, Value b) {
   if (a.is<Text>()) {
-    return evaluator.binary(op, Expr(a.as<Text>()->text.compare(b.as<Text>()->text)), Expr(0))
-        .number();
+    const int order = toText(evaluator.context, a).compare(toText(evaluator.context, b));
+    return evaluator.binary(op, Expr(order), Expr(0)).number();
   }
   const Values left = evaluator.expand(a);
   const Values right = evaluator.expand(b);
@@ -166,7 +168,7 @@ Value Evaluator::unary(Operator op, Value a) {
 
 Value Evaluator::binary(Operator op, Value a, Value b) {
   if (op == Operator::Is || op == Operator::IsNot)
-    return op == Operator::Is ? isSame(a, b) : ~isSame(a, b);
+    return op == Operator::Is ? isSame(context, a, b) : ~isSame(context, a, b);
   if (op == Operator::In) return contains(*this, b, a);
   if (op == Operator::NotIn) return ~contains(*this, b, a);
   if (op == Operator::MatrixProduct) return callLibrary("matmul", {a, b});
@@ -179,14 +181,21 @@ Value Evaluator::binary(Operator op, Value a, Value b) {
     return elementwise(context, both,
                        [&](Operands x) { return binaryElement(context, op, x[0], x[1]); });
   }
+  if ((op == Operator::Equal || op == Operator::NotEqual) && (a.is<Array>() || b.is<Array>())) {
+    const Value grid = a.is<Array>() ? a : b;
+    return elementwise(context, {&grid, 1},
+                       [&](Operands /*x*/) { return boolean(op == Operator::NotEqual); });
+  }
   if (op == Operator::Equal) return equals(*this, a, b);
   if (op == Operator::NotEqual) return ~equals(*this, a, b);
   const auto hasItems = [](Value value) { return isSequence(value) || value.is<Text>(); };
   if (hasItems(a) && a.description() == b.description()) {
     if (isComparison(op)) return orders(*this, op, a, b);
     if (op == Operator::Plus && a.is<Text>()) {
-      kItemLimit.enforce(std::ssize(a.as<Text>()->text), context.location);
-      return textValue(a.as<Text>()->text + b.as<Text>()->text);
+      const Text& first = *a.as<Text>();
+      const Text& second = *b.as<Text>();
+      kItemLimit.enforce(std::ssize(first.text), context.location);
+      return keep(Text{first.text + second.text, first.isRough || second.isRough});
     }
     if (op == Operator::Plus) {
       Values items = expand(a);

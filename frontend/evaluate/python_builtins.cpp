@@ -31,7 +31,7 @@ Value convertedNumber(Context& context, const Values& given, Type type) {
   if (given.empty()) return constant(type, 0);
   if (given.size() > 1) context.refuse("int() and float() take one argument");
   const Value value = given[0];
-  if (value.is<Text>() && isFloat(type)) return parsedFloat(context, value.as<Text>()->text);
+  if (value.is<Text>() && isFloat(type)) return parsedFloat(context, toText(context, value));
   if (const Array* array = value.as<Array>();
       array != nullptr && array->rank() == 0 && array->type == Type::U64 && isFloat(type)) {
     return cast(type, fieldOf(context, *array)->element);

@@ -7,7 +7,7 @@
 namespace gridfuse::frontend {
 namespace {
 
-/// Splits an f-string at its fields. Only messages use them, so format options are dropped.
+/// Splits an f-string at its fields. One with format options is a Format with them as its text.
 void appendFormatted(std::string_view rest, Location location, Nodes& parts) {
   while (!rest.empty()) {
     const std::size_t brace = std::min(rest.find_first_of("{}"), rest.size());
@@ -24,6 +24,10 @@ void appendFormatted(std::string_view rest, Location location, Nodes& parts) {
     parts.push_back(embedded(rest.substr(1, end - 1), location));
     if (close == std::string_view::npos || parts.back().isMissing()) {
       fail(location, "a malformed field in an f-string");
+    }
+    if (end < close) {
+      parts.back() = make(Form::Format, location, nodes(std::move(parts.back())),
+                          std::string(rest.substr(end, close - end)));
     }
     rest.remove_prefix(close + 1);
   }

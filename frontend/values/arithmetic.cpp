@@ -99,6 +99,23 @@ Expr compareIntegers(Operator op, const Operand& a, const Operand& b) {
                 compare(op, cast(Type::U64, a.value), cast(Type::U64, b.value)));
 }
 
+/// Python compares an int with a float exactly, where NumPy would round the int.
+Expr compareWithFloat(Context& context, Operator op, Expr a, Expr b) {
+  const Expr x = cast(Type::F64, a);
+  const Expr y = cast(Type::F64, b);
+  const auto [whole, other] = isFloat(a.type()) ? std::pair(b, a) : std::pair(a, b);
+  const Expr exactBelow = constant(Type::F64, 0x1p53);
+  const Expr most = context.magnitude(whole);
+  if (lt(apply(Op::Abs, {other}), exactBelow).isTrue() ||
+      (most && context.always(lt(most, exactBelow)))) {
+    return compare(op, x, y);
+  }
+  const Expr ifBeyond = whole == a ? compare(op, 0, 1) : compare(op, 1, 0);
+  const Expr ifClose = select(lt(other, constant(Type::F64, 0x1p63)),
+                              compare(op, cast(Type::I64, a), cast(Type::I64, b)), ifBeyond);
+  return select(eq(x, y), ifClose, compare(op, x, y));
+}
+
 /// An operator on operands that already have the result's type.
 Expr operate(const Context& context, Operator op, Expr a, Expr b) {
   const Type type = a.type();
@@ -165,13 +182,6 @@ class NumberArithmetic {
     return result;
   }
 
-  /// The most that its magnitude can be, as a guardable float; null if that is not known.
-  Expr magnitude(Expr number) {
-    const Bounds bounds = context_.extremes(number);
-    if (!bounds.low || !bounds.high || !context_.isGuardable(bounds.low + bounds.high)) return {};
-    return maximum(-cast(Type::F64, bounds.low), cast(Type::F64, bounds.high));
-  }
-
   Expr exact(Operator op, Expr a, Expr b, Expr result) {
     if (context_.inPrelude || context_.inTrial) return result;
     Intervals& intervals = context_.intervals;
@@ -186,8 +196,8 @@ class NumberArithmetic {
     }
     if (isSafe) return result;
     if (!context_.isGuardable(a) || !context_.isGuardable(b)) {
-      const Expr x = magnitude(a);
-      const Expr y = magnitude(b);
+      const Expr x = context_.magnitude(a);
+      const Expr y = context_.magnitude(b);
       const Expr roomy = constant(Type::F64, 9e18);
       if (x && y && context_.always(lt(op == Operator::Times ? x * y : x + y, roomy)))
         return result;
@@ -320,6 +330,10 @@ Expr binaryElement(Context& context, Operator op, const Operand& a, const Operan
     return zerothPower(cast(type, a.value));
   }
   if (isComplex(type)) return complexOperator(context, op, a, b, type);
+  const bool hasInt = types[0].type == Type::I64 || types[1].type == Type::I64;
+  if (isComparison(op) && a.weak && b.weak && hasInt && isFloat(type) && !context.inPrelude) {
+    return compareWithFloat(context, op, a.value, b.value);
+  }
   if (isComparison(op)) return compare(op, cast(type, a.value), cast(type, b.value));
   if (a.weak && b.weak) return NumberArithmetic(context)(op, a.value, b.value);
   if (op == Operator::Divide) {

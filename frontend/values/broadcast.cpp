@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "frontend/values/containers.hpp"
+#include "frontend/values/wrapping.hpp"
 #include "ir/print.hpp"
 
 namespace gridfuse::frontend {
@@ -124,7 +125,8 @@ Value elementwise(Context& context, std::span<const Value> values,
         {weak ? values[k].number() : stretchedElement(context, *arrays[k], sizes, note), weak});
   }
   const Expr body = element(operands);
-  return shapes.empty() ? Value(body) : makeArray(context, sizes, body, rowMajor);
+  if (shapes.empty()) return body;
+  return makeArray(context, sizes, allowWrapping(context, sizes, body), rowMajor);
 }
 
 Expr assignedElement(Context& context, const Array& target, Value value) {

@@ -160,6 +160,12 @@ Bounds Context::extremes(Expr expr, bool overCounters) {
   return bounds;
 }
 
+Expr Context::magnitude(Expr number) {
+  const Bounds bounds = extremes(number);
+  if (!bounds.low || !bounds.high || !isGuardable(bounds.low + bounds.high)) return {};
+  return maximum(-cast(Type::F64, bounds.low), cast(Type::F64, bounds.high));
+}
+
 Expr Context::sufficient(Expr condition) {
   if (isGuardable(condition)) return condition;
   if (condition.op() == Op::Not) {

@@ -77,6 +77,13 @@ struct Choice {
   Grid ifTrue, ifFalse;
 };
 
+/// A bound on the magnitude of an integer that is made of sizes, numbers and indexes.
+struct Magnitude {
+  double most = 0;  ///< in any call
+  Expr formula;     ///< in this one, as a guardable float; null if it is made of data
+  int depth = 0;    ///< of `formula`
+};
+
 /// The graph under construction, and what is known at the place being elaborated.
 ///
 /// A grid may be computed early, so what keeps it safe is shown by `proves` and `always`, which use
@@ -102,6 +109,8 @@ class Context {
   Expr fix(Expr number, std::string_view role);
   /// The bounds of an integer over all variables, or only over those of comprehensions.
   Bounds extremes(Expr expr, bool overCounters = true);
+  /// The most that an integer's magnitude can be, as a guardable float; null if that is not known.
+  Expr magnitude(Expr number);
 
   /// `value`, with whatever it takes for the call to fail if it gets here and `condition` is false.
   Expr checked(Expr value, Expr condition, const Message& message);
@@ -167,6 +176,7 @@ class Context {
   std::int64_t aliasPairs = 0;
   /// One for all numbers, each of which may be made from a long chain of others.
   Intervals intervals;
+  std::unordered_map<Grid, Magnitude> magnitudes;
   /// The grids in which run-time paths met, since `grad` goes by identity.
   std::unordered_map<Grid, Choice> choices;
   /// While an error's text is being made, the run-time numbers that it shows.

@@ -76,6 +76,8 @@ struct Partial {
 struct Text {
   static constexpr std::string_view kDescription = "a string";
   std::string text;
+  /// An f-string's format options were dropped from it, so it will do only for a message.
+  bool isRough = false;
 };
 
 struct ElementType {

@@ -296,6 +296,25 @@ void chooseLayouts(Program& program, const Graph& graph, Context& context) {
   LayoutChooser(program, graph, context).run();
 }
 
+void guardLayouts(Graph& graph) {
+  const Grids grids = reachable(graph.roots());
+  const auto rounds = std::ranges::find_if(grids, [](Grid grid) {
+    const bool combines = grid->combine == Op::Add || grid->combine == Op::Mul;
+    return isFloat(grid->type) &&
+           (grid->kind == GridKind::Reduce ? combines : grid->write == Write::Add);
+  });
+  if (rounds == grids.end()) return;
+  const Site* site =
+      Arena::current().keep(Site::at((*rounds)->location, {"this code is for other strides"}));
+  for (const Argument& argument : graph.arguments) {
+    const Layout& layout = argument.layout;
+    for (std::size_t k = 0; k < argument.sizes.size() && !layout.general; ++k) {
+      if (layout.order[k] != k || layout.strides[k] != Stride::Dense)
+        graph.guards.push_back({ne(argument.sizes[k], 1), site});
+    }
+  }
+}
+
 Order rowMajor(std::size_t rank) {
   Order order(rank);
   std::iota(order.begin(), order.end(), 0);

@@ -44,17 +44,11 @@ def distance(a, b):
     return np.where(same, 0, np.where(np.isfinite(gap), gap, np.inf))
 
 
-def shows_layouts(case):
-    """An array with an axis of under two elements fits the code for several layouts."""
-    arguments = [*case.fresh_arguments(), *case.earlier_arguments()]
-    return all(min(np.shape(x), default=2) > 1 for x in arguments)
-
-
 def compare_values(case, device):
     text, rng = case.text(), np.random.default_rng(0)
     expected = outcome(lambda arguments: reference.run(text, arguments), case)
     actual = outcome(lambda arguments: run_on(device, text, arguments, case), case)
-    if case.earlier and not case.schedule_seed and device == "cpu" and shows_layouts(case):
+    if case.earlier and not case.schedule_seed and device == "cpu":
         alone = dataclasses.replace(case, earlier=())
         first = outcome(lambda arguments: run_on(device, text, arguments, alone), case)
         for k, (a, b) in enumerate(zip(actual, first, strict=True)):

@@ -139,3 +139,12 @@ def test_a_long_sum_along_an_outer_axis_does_not_stall(real_device):
     ones = np.ones((2**25, 2), np.float32)
     function = gridfuse.compile("def f(x): return mean(x, axis=0)", device=real_device).f
     assert function(ones).tolist() == [1, 1]
+
+
+def test_bits_do_not_depend_on_the_layout_that_was_compiled_first(device):
+    text = "def f(a):\n    return sum(a, axis=1)\n"
+    columns = np.asfortranarray(np.random.default_rng(0).normal(size=(5, 3000)), np.float32)
+    alone, second = (gridfuse.compile(text + end, device=device).f for end in ("", "# apart\n"))
+    second(columns)
+    for row in np.ascontiguousarray(columns):
+        assert second(row[None]) == alone(row[None])
