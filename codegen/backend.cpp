@@ -14,8 +14,6 @@
 #include <llvm/Transforms/Scalar.h>
 #include <llvm/Transforms/Utils.h>
 
-#include <mutex>
-
 #include "codegen/nvptx/libdevice.hpp"
 #include "ir/diagnostic.hpp"
 
@@ -40,6 +38,14 @@ int architectureFor(const Machine& machine) {
 }
 
 void initialiseLlvm() {
+  // A failed attempt may have left them there.
+  llvm::remove_fatal_error_handler();
+  llvm::remove_bad_alloc_error_handler();
+  llvm::install_fatal_error_handler([](void* /*data*/, const char* reason, bool /*isCrash*/) {
+    internalError(std::string("LLVM failed: ") + reason);
+  });
+  llvm::install_bad_alloc_error_handler(
+      [](void* /*data*/, const char* /*reason*/, bool /*isCrash*/) { throw std::bad_alloc(); });
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
@@ -48,11 +54,6 @@ void initialiseLlvm() {
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
-  llvm::install_fatal_error_handler([](void* /*data*/, const char* reason, bool /*isCrash*/) {
-    internalError(std::string("LLVM failed: ") + reason);
-  });
-  llvm::install_bad_alloc_error_handler(
-      [](void* /*data*/, const char* /*reason*/, bool /*isCrash*/) { throw std::bad_alloc(); });
   // This copy of LLVM is private, so its global options are ours to set.
   const char* const options[] = {
       "gridfuse",
@@ -100,8 +101,7 @@ std::string emitFile(llvm::TargetMachine& target, llvm::Module& module,
 }  // namespace
 
 Backend::Backend(const Machine& machine) : machine_(machine) {
-  static std::once_flag once;
-  std::call_once(once, initialiseLlvm);
+  [[maybe_unused]] static const bool kIsReady = (initialiseLlvm(), true);
 
   if (machine.isGpu()) machine_.computeCapability = architectureFor(machine);
   const llvm::Triple triple(machine.isGpu() ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu");

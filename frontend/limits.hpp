@@ -26,6 +26,7 @@ inline constexpr Limit kTermLimit{10'000, "10,000 terms in one expression"};
 inline constexpr Limit kCallLimit{1'000, "1,000 nested calls"};
 inline constexpr Limit kNodeLimit{1'000'000, "1,000,000 graph nodes"};
 inline constexpr Limit kItemLimit{1'000'000, "1,000,000 tuple items"};
+inline constexpr Limit kTextLimit{2 * kItemLimit.most, "2,000,000 bytes in a computed string"};
 inline constexpr Limit kArgumentLimit{4'096, "4,096 arguments"};
 /// About 5,000 `if`s in a row that may each give one variable a new grid.
 inline constexpr Limit kAliasLimit{

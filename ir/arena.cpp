@@ -38,6 +38,7 @@ constexpr int kLaneAge = 1 << 29;
 constexpr int kAxisAge = 1 << 30;
 
 bool mayWrap(const Node& node) {
+  if (node.op == Op::Symbol && node.symbol().isData) return true;
   if (!isInteger(node.type)) return false;
   if (node.type != Type::I64 && node.type != Type::I32) return true;
   if (node.op == Op::Const) {

@@ -69,6 +69,8 @@ struct SymbolInfo {
   Interval range;  ///< of an integer
   bool varying = false;
   bool isCounter = false;  ///< of a loop in a graph
+  /// Whether it stands for data, as the result of a reduction in a nest does, and so may wrap.
+  bool isData = false;
 };
 
 /// What an expression contains, itself included.

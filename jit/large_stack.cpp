@@ -15,14 +15,21 @@ namespace {
 
 constexpr std::size_t kLargestStack = std::size_t{1} << 30;
 constexpr std::size_t kSmallestStack = 16 << 20;
+constexpr std::size_t kRoomToBegin = 1 << 20;
 
 struct Task {
   const std::function<void()>& work;
   std::exception_ptr failure;
+  bool hasBegun = false;
 };
 
 void* perform(void* opaque) {
   Task& task = *static_cast<Task*>(opaque);
+  // glibc allocates a loaded library's thread variables at their first use, and exits if it cannot.
+  task.hasBegun = hasRoomFor(kRoomToBegin);
+  if (!task.hasBegun) return nullptr;
+  static thread_local volatile int used = 0;
+  used = used + std::uncaught_exceptions();
   const DefaultFloatMode mode;
   try {
     task.work();
@@ -32,13 +39,15 @@ void* perform(void* opaque) {
   return nullptr;
 }
 
-bool start(pthread_t& thread, std::size_t stackBytes, Task& task) {
+bool performOnStackOf(std::size_t stackBytes, Task& task) {
+  pthread_t thread{};
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, stackBytes);
   const bool started = pthread_create(&thread, &attributes, perform, &task) == 0;
   pthread_attr_destroy(&attributes);
-  return started;
+  if (started) pthread_join(thread, nullptr);
+  return task.hasBegun;
 }
 
 }  // namespace
@@ -50,11 +59,9 @@ void onLargeStack(const std::function<void()>& work) {
   std::size_t bytes = std::clamp<std::size_t>(space.rlim_cur / 8, kSmallestStack, kLargestStack);
   const ForkDelay delay;
   Task task{work};
-  pthread_t thread{};
-  for (; !start(thread, bytes, task); bytes /= 2) {
+  for (; !performOnStackOf(bytes, task); bytes /= 2) {
     if (bytes <= kSmallestStack) reject(ErrorKind::Memory, "cannot start the compiler's thread");
   }
-  pthread_join(thread, nullptr);
   if (task.failure) std::rethrow_exception(task.failure);
 }
 

@@ -78,7 +78,10 @@ Plan compile(const Compilation& job, const Machine& machine, Depth depth) {
     Lowered lowered = lower(std::move(graph), machine, job.trace, job.scheduleSeed);
     plan = std::move(lowered.plan);
     if (depth == Depth::Kernels) return;
-    plan.kernels = generateCode(lowered.kernels, machine, job.trace, threadCount());
+    // A thread that starts as memory runs out can end the process; see `onLargeStack`.
+    constexpr std::size_t kRoomForThread = 128 << 20;
+    const int threads = hasRoomFor(threadCount() * kRoomForThread) ? threadCount() : 1;
+    plan.kernels = generateCode(lowered.kernels, machine, job.trace, threads);
     ++stats.compiles;
   });
   return plan;

@@ -40,6 +40,19 @@ class InteriorFinder {
  private:
   Expr resolve(Expr node) {
     if (node->operands.empty() || node.operand(0).type() != Type::I64) return node;
+    const Expr before = holds_;
+    const Expr value = resolveIndexes(node);
+    if (holds_ == before) return value;
+    // The gaps between an index and a limit such as `sys.maxsize` wrap.
+    for (const Expr operand : node->operands) {
+      const Expr first = substituteAxes(operand, origin_);
+      if (!hasAnyNumber(first) || !isFixed_(first)) continue;
+      holds_ = holds_ & lt(apply(Op::Abs, {cast(Type::F64, first)}), constant(Type::F64, 0x1p60));
+    }
+    return value;
+  }
+
+  Expr resolveIndexes(Expr node) {
     const Expr a = node.operand(0);
     const Expr b = node->operands.back();
     switch (node.op()) {

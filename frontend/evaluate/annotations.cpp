@@ -26,6 +26,14 @@ std::string_view pythonName(Type type) {
                 .raised = true});
 }
 
+/// Such as `F32[N]` or `f23[N]`. Other libraries' annotations, which are ignored, have longer
+/// names.
+bool isMisspeltType(const Syntax& written) {
+  if (written.form != Form::Subscript || written[0].form != Form::Name) return false;
+  const std::size_t lastLetter = written[0].text.find_last_not_of("0123456789");
+  return lastLetter < 2 && lastLetter + 1 < written[0].text.size();
+}
+
 /// Dumps and errors then show an argument's size under the program's name for it.
 void nameSize(Expr size, const std::string& name) {
   if (size.op() != Op::Symbol || !size->symbol().name.ends_with(']')) return;
@@ -46,6 +54,10 @@ void Evaluator::checkAnnotations(const Syntax& function) {
     const Syntax& parameter = function[slot + 1];
     const std::optional<Annotation> annotation = annotationOf(parameter);
     Value& value = frame_->slots[slot];
+    if (!annotation && isMisspeltType(parameter[1])) {
+      locate(parameter[1]);
+      context.refuse(fmt::format("unknown type '{}'", parameter[1][0].text));
+    }
     if (!annotation || parameter.passing == Passing::Rest ||
         (value.is<None>() && parameter[0].form == Form::None)) {
       continue;

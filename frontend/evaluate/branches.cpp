@@ -77,6 +77,7 @@ Value Evaluator::choose(Expr holds, const Syntax& syntax, const std::function<Va
   const std::size_t undecided = undecided_.size();
   holds = settle(holds, syntax);
   if (holds.op() == Op::Const) return holds.isTrue() ? ifTrue() : ifFalse();
+  const int parted = Arena::current().nextId();
   const auto arm = [&](Expr taken, const std::function<Value()>& compute) {
     const std::size_t depth = context.path.size();
     context.enter(Condition{taken});
@@ -89,7 +90,7 @@ Value Evaluator::choose(Expr holds, const Syntax& syntax, const std::function<Va
   const Value second = arm(~holds, ifFalse);
   if (first.is<Unused>() && second.is<Unused>()) throw lastFailure_;
   locate(syntax);
-  const Value merged = Merger(context, holds, true)(first, second, "this");
+  const Value merged = Merger(context, holds, true).partedAt(parted)(first, second, "this");
   undecided_.resize(undecided);
   return merged;
 }
@@ -180,12 +181,13 @@ void Evaluator::arrive(Junction& junction, Values state) {
 
 /// In halves, so that many early exits do not nest as many branches.
 Evaluator::Junction::Arrival Evaluator::merge(std::span<Junction::Arrival> arrivals,
-                                              bool ofVariables) {
+                                              bool ofVariables, int parted) {
   if (arrivals.size() == 1) return std::move(arrivals[0]);
   const std::size_t half = arrivals.size() / 2;
-  auto [arrived, state] = merge(arrivals.subspan(half), ofVariables);
-  const auto [when, other] = merge(arrivals.first(half), ofVariables);
+  auto [arrived, state] = merge(arrivals.subspan(half), ofVariables, parted);
+  const auto [when, other] = merge(arrivals.first(half), ofVariables, parted);
   Merger merger(context, when);
+  merger.partedAt(parted);
   for (std::size_t slot = 0; slot < state.size(); ++slot) {
     if (other[slot] == state[slot]) continue;
     const bool isNamed = ofVariables && slot < frame_->slots.size();
@@ -199,7 +201,7 @@ std::optional<Values> Evaluator::join(Junction& junction, bool ofVariables) {
   context.path.resize(junction.pathDepth);
   activation_->travelling -= junction.arrivals.size();
   if (junction.arrivals.empty()) return std::nullopt;
-  auto [arrived, state] = merge(junction.arrivals, ofVariables);
+  auto [arrived, state] = merge(junction.arrivals, ofVariables, junction.birth);
   if (activation_->travelling > junction.travellingAtStart) context.enter(Condition{arrived});
   return std::move(state);
 }
@@ -218,6 +220,10 @@ void Evaluator::leaveLoop(bool isBreak) {
 }
 
 void Evaluator::leaveFunction(Value result) {
+  // Paths that return merge their results, but not the variables that those may read later.
+  const Function* closure = result.as<Function>();
+  if (closure != nullptr && closure->frame == frame_ && !activation_->returns.arrivals.empty())
+    context.needStatic("a nested function cannot be returned on several run-time paths");
   if (activation_->compiledLoop == nullptr) return arrive(activation_->returns, {result});
   Values state(frame_->slots.size(), &kUnused);
   state.insert(state.end(), {boolean(true), boolean(true), result});

@@ -61,6 +61,16 @@ class OpenAxes {
     return field;
   }
 
+  /// Whether the sum of an i64 over the variables, which are still open, cannot overflow.
+  [[nodiscard]] bool sumFits(Expr term) const {
+    Expr most = context_.magnitude(term);
+    for (const Variable& variable : std::span(context_.variables).subspan(variableDepth_)) {
+      const Expr count = context_.magnitude(variable.bound);
+      most = most && count ? most * count : Expr();
+    }
+    return most && context_.always(lt(most, constant(Type::F64, kRoomyInteger)));
+  }
+
   /// Puts the variables, as axes, before the element's own.
   Value tabulate(Value element) {
     const Field field = close(element);
@@ -100,6 +110,19 @@ class OpenAxes {
 
 }  // namespace
 
+/// While it lasts, code runs inside a generator.
+class Evaluator::Resumed {
+ public:
+  Resumed(Evaluator& evaluator, const Generator& generator)
+      : framed_(evaluator.frame_, evaluator.makeFrame(*generator.syntax->scope, generator.frame)),
+        mode_(evaluator.context.inPrelude, evaluator.frame_->module == nullptr),
+        decides_(evaluator.activation_->isSpecialised, evaluator.context.inPrelude) {}
+
+ private:
+  Setting<Frame*> framed_;
+  Setting<bool> mode_, decides_;
+};
+
 Sequence Evaluator::sequenceOf(Value iterable) {
   if (const Sequence* sequence = iterable.as<Sequence>()) return *sequence;
   if (const Range* range = iterable.as<Range>()) {
@@ -123,6 +146,19 @@ Sequence Evaluator::sequenceOf(Value iterable) {
               return indexValue(context, std::move(index));
             }};
   }
+  if (const Generator* generator = iterable.as<Generator>();
+      generator != nullptr && generator->syntax->children.size() == 2 &&
+      (*generator->syntax)[1].children.size() == 2) {
+    // Each item is worked out as the loop gets to it, and so sees what the loop has changed.
+    Sequence items = sequenceOf(generator->firstSource);
+    items.at = [this, generator, at = items.at](Expr position) {
+      const Value item = at(position);
+      const Resumed resumed(*this, *generator);
+      assign((*generator->syntax)[1][0], item);
+      return evaluate((*generator->syntax)[0]);
+    };
+    return items;
+  }
   // A list is read as the loop gets to each item, which the loop may have replaced.
   const Value kept = iterable.is<List>() ? iterable : makeTuple(context, expand(iterable));
   const std::size_t count = itemsOf(context, kept)->size();
@@ -139,9 +175,7 @@ Values Evaluator::expand(Value iterable) {
   if (iterable.is<Text>()) return lettersOf(toText(context, iterable));
   Values items;
   if (const Generator* generator = iterable.as<Generator>()) {
-    const Setting framed(frame_, makeFrame(*generator->syntax->scope, generator->frame));
-    const Setting mode(context.inPrelude, frame_->module == nullptr);
-    const Setting decides(activation_->isSpecialised, context.inPrelude);
+    const Resumed resumed(*this, *generator);
     expandClauses(*generator, 1, items);
     return items;
   }
@@ -170,8 +204,11 @@ void Evaluator::expandClauses(const Generator& generator, std::size_t clause, Va
   }
   const Value source = clause == 1 ? generator.firstSource : evaluate(syntax[clause][1]);
   locate(syntax[clause]);
-  for (const Value item : expand(source)) {
-    assign(syntax[clause][0], item);
+  const Values given = expand(source);
+  for (std::size_t k = 0; k < given.size(); ++k) {
+    // An element may have replaced a later item of a list.
+    if (source.is<List>()) requireLength(context, source, given.size());
+    assign(syntax[clause][0], source.is<List>() ? (*itemsOf(context, source))[k] : given[k]);
     const auto passes = [&](const Syntax& filter) {
       const Expr holds = condition(filter);
       const bool decided = context.isGuardable(holds);
@@ -272,6 +309,7 @@ std::optional<std::pair<Value, Expr>> Evaluator::fold(Op combine, const Generato
   }
 
   const Context::Checkpoint start = context.checkpoint();
+  const Setting journal(context.journalBefore, Arena::current().nextId());
   const std::size_t undecided = undecided_.size();
   const Location location = context.location;
   const auto undo = [&] {
@@ -293,13 +331,14 @@ std::optional<std::pair<Value, Expr>> Evaluator::fold(Op combine, const Generato
   Expr passes;
   Value element;
   Field field;
+  bool sumFits = false;
   try {
-    const Setting framed(frame_, makeFrame(*generator.syntax->scope, generator.frame));
-    const Setting mode(context.inPrelude, frame_->module == nullptr);
-    const Setting decides(activation_->isSpecialised, context.inPrelude);
+    const Resumed resumed(*this, generator);
     passes = enterClauses(generator, false);
     element = evaluate((*generator.syntax)[0]);
     context.location = location;
+    sumFits = combine == Op::Add && element.number() && element.number().type() == Type::I64 &&
+              axes.sumFits(element.number());
     field = axes.close(element,
                        element.number() ? std::optional(element.number().type()) : std::nullopt);
   } catch (const NeedsStatic& refusal) {
@@ -343,6 +382,14 @@ std::optional<std::pair<Value, Expr>> Evaluator::fold(Op combine, const Generato
   if (asFloats) {
     total = eachPart(total, [&](Expr part) { return part / cast(part.type(), count); });
     if (isHalf(field.element.type())) total = cast(field.element.type(), total);
+  }
+  const bool mayOverflow = isNumber && field.element.type() == Type::I64 && !asFloats &&
+                           (combine == Op::Add || combine == Op::Mul);
+  if (mayOverflow && generator.frame->module != nullptr && !sumFits) {
+    // A total that has wrapped is at least 2**64 away from that of floats.
+    const Expr gap = reduce(combine, {}, cast(Type::F64, term)) - cast(Type::F64, total);
+    total =
+        context.checked(total, ~lt(constant(Type::F64, 0x1p62), apply(Op::Abs, {gap})), kOverflow);
   }
   if (isNumber) return std::pair(Value(total), count);
   const bool isStored = total.op() == Op::Read;

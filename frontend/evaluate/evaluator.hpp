@@ -82,6 +82,7 @@ class Evaluator {
 
  private:
   friend class LoopBuilder;
+  class Resumed;
 
   /// A place where run-time paths meet. Each arrives with a condition and its values.
   struct Junction {
@@ -92,6 +93,7 @@ class Evaluator {
     std::size_t pathDepth = 0;
     std::size_t travellingAtStart = 0;
     std::vector<Arrival> arrivals;
+    int birth = Arena::current().nextId();
   };
 
   struct Loop {
@@ -167,7 +169,7 @@ class Evaluator {
   [[nodiscard]] Junction openJunction() const;
   [[nodiscard]] Values snapshot(const LiveSet& live) const;
   void arrive(Junction& junction, Values state);
-  Junction::Arrival merge(std::span<Junction::Arrival> arrivals, bool ofVariables);
+  Junction::Arrival merge(std::span<Junction::Arrival> arrivals, bool ofVariables, int parted);
   std::optional<Values> join(Junction& junction, bool ofVariables = true);
   bool resume(Junction& junction);
   void leaveLoop(bool isBreak);

@@ -93,9 +93,10 @@ Value Evaluator::evaluateCompound(const Syntax& syntax) {
       for (const Syntax& part : syntax.children) {
         const Value value = evaluate(part);
         whole.text += textOf(context, value);
+        kTextLimit.enforce(std::ssize(whole.text), context.location);
         whole.isRough = whole.isRough || (value.is<Text>() && value.as<Text>()->isRough);
       }
-      return keep(std::move(whole));
+      return makeText(context, std::move(whole));
     }
     case Form::Imaginary: return Complex{constant(Type::F64, 0), constant(syntax.number)}.joined();
     case Form::Starred: context.refuse("a '*' can only unpack into a call, a tuple or a list");

@@ -10,7 +10,7 @@ namespace {
 
 Storage* storageOf(Value value) {
   const Array* array = value.as<Array>();
-  return array != nullptr && array->rank() > 0 ? array->storage : nullptr;
+  return array != nullptr && !array->isScalar ? array->storage : nullptr;
 }
 
 bool mayBeSame(Value a, Value b) {
@@ -54,6 +54,8 @@ Value LoopState::valueOf(const Carry& carry, Grid grid) const {
   const Field* field = keep(Field{carry.likeness.sizes, element});
   if (carry.initial.is<Field>()) return field;
   Array* array = arrayOf(field, false);
+  array->isScalar = carry.likeness.isScalar;
+  array->storage->isCarried = true;
   for (const Value source : {carry.initial, carry.next}) {
     array->readOnly = array->readOnly || (source.is<Array>() && source.as<Array>()->readOnly);
   }
@@ -75,7 +77,7 @@ Value LoopState::leaf(Value a, Value b) {
   }
   carry->next = b;
   if (carry->grid != nullptr && likeness.isNumber == carry->likeness.isNumber &&
-      likeness.type == carry->likeness.type) {
+      likeness.type == carry->likeness.type && likeness.isScalar == carry->likeness.isScalar) {
     return a;
   }
   for (const Expr size : likeness.sizes) {
@@ -239,9 +241,16 @@ Values LoopState::finish(const Control* loop, Expr ran) {
   for (Carry& carry : carries_) {
     const bool isCarried = loop != nullptr && carry.position >= 0;
     carry.result = valueOf(carry, isCarried ? loop->results[carry.position] : carry.grid);
+    const Storage* fresh = storageOf(carry.next);
+    if (ran && carry.initial.is<Array>() && carry.storage() != nullptr && fresh->birth > birth_ &&
+        fresh->aliases.empty()) {
+      storageOf(carry.result)->standsFor = {{~ran, carry.initial.as<Array>()}};
+    }
     const Expr first = carry.initial.number();
     const Expr next = carry.next.number();
-    if (ran && first && next && next.op() == Op::Const && first.type() == next.type()) {
+    // A list is not merged afterwards, as a variable is, with the paths that miss the loop.
+    if (ran && carry.owner == nullptr && first && next && next.op() == Op::Const &&
+        first.type() == next.type()) {
       carry.result = select(ran, next, first);
     }
   }
@@ -278,14 +287,15 @@ void LoopState::restoreSwapped(const Control& loop) {
   for (std::size_t own = 0; own < swapped_.size(); ++own) {
     const Likeness& likeness = swapped_[own]->likeness;
     Expr element;
+    Storage& result = *storageOf(swapped_[own]->result);
     for (std::size_t k = 0; k < swapped_.size(); ++k) {
+      result.standsFor.emplace_back(eq(tagOf(own), k), swapped_[k]->initial.as<Array>());
       const Likeness& other = swapped_[k]->likeness;
       if (other.type != likeness.type || !swapped_[k]->storage()->mayBe(*firsts[own])) continue;
       const Expr held = elementAs(swapped_[k]->result, other);
       element = element ? select(eq(tagOf(k), own), held, element) : held;
     }
     firsts[own]->set(context_, define(context_, likeness.sizes, element));
-    Storage& result = *storageOf(swapped_[own]->result);
     result.choices = firsts;
     if (identities.size() == firsts.size()) result.identity = pick(tagOf(own), identities);
   }

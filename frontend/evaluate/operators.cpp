@@ -38,10 +38,32 @@ Value like(Context& context, Value model, Values items) {
   if (!model.is<Text>()) return makeTuple(context, std::move(items));
   std::string text;
   for (const Value item : items) text += item.as<Text>()->text;
-  return textValue(std::move(text));
+  return makeText(context, {std::move(text)});
 }
 
-Expr isSame(const Context& context, Value a, Value b) {
+/// Whether two arrays are one object, where run-time paths may have made either stand for others.
+Expr isSameArray(Context& context, const Array* a, const Array* b) {
+  if (a == b || !a->storage->mayBe(*b->storage)) return boolean(a == b);
+  context.spend();
+  const auto standsIn = [](const Array* array) {
+    const Storage& storage = *array->storage;
+    return array->parent == nullptr && (storage.isCarried || !storage.standsFor.empty());
+  };
+  if (!standsIn(a) || (standsIn(b) && a->storage->birth < b->storage->birth)) std::swap(a, b);
+  if (!standsIn(a)) return boolean(false);
+  if (a->storage->standsFor.empty())
+    context.needStatic("'is' cannot tell which grid a run-time loop leaves in a variable");
+  Expr same = boolean(false);
+  for (const auto& [when, other] : a->storage->standsFor)
+    same = same | (when & isSameArray(context, other, b));
+  return same;
+}
+
+Expr isSame(Context& context, Value a, Value b) {
+  if (a.is<Array>() && b.is<Array>()) return isSameArray(context, a.as<Array>(), b.as<Array>());
+  if (a.is<List>() && b.is<List>() && a != b &&
+      a.as<List>()->storage->mayBe(*b.as<List>()->storage))
+    context.needStatic("'is' cannot tell which list a run-time path leaves in a variable");
   const auto isBool = [](Value value) {
     return value.number() && value.number().type() == Type::Bool;
   };
@@ -67,6 +89,8 @@ Expr equals(Evaluator& evaluator, Value a, Value b, int depth = 0) {
     return isSame(context, a, b);
   const Values& left = *itemsOf(context, a);
   const Values& right = *itemsOf(context, b);
+  // Tuples that share their items can take exponentially many steps.
+  context.spend();
   Expr all = boolean(left.size() == right.size());
   for (std::size_t k = 0; k < left.size() && !all.isFalse(); ++k) {
     all = all & equals(evaluator, left[k], right[k], depth + 1);
@@ -194,8 +218,7 @@ Value Evaluator::binary(Operator op, Value a, Value b) {
     if (op == Operator::Plus && a.is<Text>()) {
       const Text& first = *a.as<Text>();
       const Text& second = *b.as<Text>();
-      kItemLimit.enforce(std::ssize(first.text), context.location);
-      return keep(Text{first.text + second.text, first.isRough || second.isRough});
+      return makeText(context, {first.text + second.text, first.isRough || second.isRough});
     }
     if (op == Operator::Plus) {
       Values items = expand(a);

@@ -173,6 +173,12 @@ void addScalarBuiltins(Builtins& builtins) {
     return context.checked(given[1].number(), ~truthOf(context, given[0]),
                            {.text = toText(context, given[2]), .raised = true});
   });
+  // A sum or a product with the checks that the library's own arithmetic goes without.
+  builtins.add("_as_written", "sign a b", [](Evaluator& evaluator, const Values& given) {
+    const bool adds = toText(evaluator.context, given[0]) == "+";
+    const Setting mode(evaluator.context.inPrelude, false);
+    return evaluator.binary(adds ? Operator::Plus : Operator::Times, given[1], given[2]);
+  });
   builtins.add("_bitcast", "x dtype", [](Evaluator& evaluator, const Values& given) {
     const Type type = toType(evaluator.context, given[1]);
     return elementwise(evaluator.context, {given.data(), 1},

@@ -34,6 +34,8 @@ class Resolver {
     /// The variables that a nested function reads, at times that cannot be foreseen.
     std::vector<int> captured;
     int loops = 0;
+    /// Whether it is a generator that may outlive the expression that makes it.
+    bool waits = false;
   };
 
   void open(Syntax& owner, bool isFunction) {
@@ -100,7 +102,7 @@ class Resolver {
         if (crossesFunction) outer.captured.push_back(name.slot);
         return;
       }
-      crossesFunction = crossesFunction || outer.isFunction;
+      crossesFunction = crossesFunction || outer.isFunction || outer.waits;
       ++name.hops;
     }
   }
@@ -130,11 +132,12 @@ class Resolver {
     close(body);
   }
 
-  void comprehension(Syntax& syntax) {
+  void comprehension(Syntax& syntax, bool waits) {
     // As in Python, the first source belongs to the scope outside.
     Syntax& firstSource = syntax.children[1].children[1];
     resolve(firstSource);
     open(syntax, false);
+    open_.back().waits = waits;
     for (const Syntax& clause : afterFirst(syntax)) declareTarget(clause[0]);
     for (Syntax& clause : afterFirst(syntax)) {
       for (Syntax& part : clause.children) {
@@ -145,11 +148,25 @@ class Resolver {
     open_.pop_back();
   }
 
+  void call(Syntax& syntax) {
+    const std::string& callee = syntax[0].text;
+    const bool keepsGenerators = callee == "zip" || callee == "enumerate" || callee == "map";
+    for (Syntax& part : syntax.children) {
+      if (part.form == Form::Generator) {
+        comprehension(part, keepsGenerators);
+      } else {
+        resolve(part);
+      }
+    }
+  }
+
   void resolve(Syntax& syntax) {
     const Form form = syntax.form;
     if (form == Form::Name) return lookUp(syntax);
     if (form == Form::Function) return function(syntax);
-    if (form == Form::Comprehension || form == Form::Generator) return comprehension(syntax);
+    if (form == Form::Comprehension || form == Form::Generator)
+      return comprehension(syntax, form == Form::Generator);
+    if (form == Form::Call) return call(syntax);
     if (form == Form::Return && !open_.back().isFunction)
       fail(syntax, "'return' outside a function");
     if (form == Form::ImportAll && open_.size() > 1) fail(syntax, "'import *' inside a function");

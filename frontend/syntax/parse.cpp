@@ -326,17 +326,12 @@ class TreeBuilder {
   Syntax build(Parser::ArgumentContext& context) {
     Syntax value = build(*context.value);
     if (context.clauses != nullptr) {
-      value = comprehension(std::move(value), *context.clauses, at(context));
+      value = comprehension(Form::Generator, std::move(value), *context.clauses, at(context));
     }
     if (context.named != nullptr) {
       if (value.form != Form::Name) fail(value.location, "expected a name before '='");
       return make(Form::Keyword, at(context), nodes(build(*context.named)), value.text);
     }
-    // Only a generator that goes straight into a call waits to be reduced; any other is a list.
-    if (value.form == Form::Comprehension && context.start->getType() != Parser::OPEN_SQUARE) {
-      value.form = Form::Generator;
-    }
-    if (context.clauses != nullptr) value.form = Form::Generator;
     return value;
   }
 
@@ -347,8 +342,9 @@ class TreeBuilder {
         nodes(optional(context.from), optional(context.rest->to), optional(context.rest->step)));
   }
 
-  Syntax comprehension(Syntax element, Parser::ComprehensionContext& context, Location location) {
-    return make(Form::Comprehension, location, each(context.clauses, nodes(std::move(element))));
+  Syntax comprehension(Form form, Syntax element, Parser::ComprehensionContext& context,
+                       Location location) {
+    return make(form, location, each(context.clauses, nodes(std::move(element))));
   }
 
   Syntax build(Parser::ClauseContext& context) {
@@ -385,7 +381,8 @@ class TreeBuilder {
     if (context.contents == nullptr) return make(form, location);
     Nodes items = each(context.contents->values);
     if (context.contents->clauses != nullptr) {
-      return comprehension(std::move(items[0]), *context.contents->clauses, location);
+      return comprehension(form == Form::List ? Form::Comprehension : Form::Generator,
+                           std::move(items[0]), *context.contents->clauses, location);
     }
     if (form == Form::List) return make(form, location, std::move(items));
     return listed(std::move(items), context.contents->comma, location);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 
@@ -15,7 +16,7 @@ namespace {
 struct Definition {
   std::string_view text;
   Location start;
-  std::once_flag parsed;
+  std::atomic<bool> isParsed = false;
   Syntax block;
 };
 
@@ -72,12 +73,17 @@ const Syntax* preludeDefinition(std::string_view name) {
   const auto found = prelude().definitions.find(name);
   if (found == prelude().definitions.end()) return nullptr;
   Definition& definition = found->second;
-  std::call_once(definition.parsed, [&] {
+  // Not call_once: an exception through it makes glibc load a library, or abort if it cannot.
+  static std::mutex parsing;
+  if (!definition.isParsed) {
+    const std::lock_guard lock(parsing);
+    if (definition.isParsed) return &definition.block[0][0];
     definition.block = parse(definition.text, definition.start);
     // With no target, the definition's own name is looked up in the library like any other.
     definition.block.children[0].children.resize(1);
     resolveNames(definition.block);
-  });
+    definition.isParsed = true;
+  }
   return &definition.block[0][0];
 }
 

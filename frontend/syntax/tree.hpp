@@ -85,7 +85,7 @@ constexpr bool isComparison(Operator op) { return op >= Operator::Equal && op <=
   X(Subscript)     /* object, index */                                               \
   X(Slice)         /* start, stop, step */                                           \
   X(Comprehension) /* element, clauses */                                            \
-  X(Generator)     /* the same, as a call's argument */                              \
+  X(Generator)     /* the same, in round brackets */                                 \
   X(Clause)        /* target, source, filters */                                     \
   X(Function)      /* body, parameters; a lambda's body is one Return */             \
   X(Parameter)     /* default, annotation */                                         \

@@ -14,7 +14,6 @@ namespace {
 constexpr int kHighestMultipliedPower = 16;
 constexpr std::int64_t kLargest = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t kSmallest = std::numeric_limits<std::int64_t>::min();
-const Message kOverflow{"this arithmetic overflows a 64-bit number", {}, "use floats, or a grid"};
 
 [[noreturn]] void refuseType(const Context& context, std::string_view what, Type type) {
   context.refuse(fmt::format("'{}' is not defined for {}", what, nameOf(type)),
@@ -198,7 +197,7 @@ class NumberArithmetic {
     if (!context_.isGuardable(a) || !context_.isGuardable(b)) {
       const Expr x = context_.magnitude(a);
       const Expr y = context_.magnitude(b);
-      const Expr roomy = constant(Type::F64, 9e18);
+      const Expr roomy = constant(Type::F64, kRoomyInteger);
       if (x && y && context_.always(lt(op == Operator::Times ? x * y : x + y, roomy)))
         return result;
     }

@@ -7,6 +7,8 @@
 
 namespace gridfuse::frontend {
 
+struct Array;
+
 /// An array's contents at one moment.
 struct Field {
   static constexpr std::string_view kDescription = "a grid";
@@ -35,6 +37,9 @@ struct Storage {
   /// time which of the innermost loop's first arrays it is, and is null if it may be another.
   std::vector<Storage*> choices;
   Expr identity;
+  /// For `is`: the arrays that it stands for, each with when. Not always known if it `isCarried`.
+  std::vector<std::pair<Expr, const Array*>> standsFor;
+  bool isCarried = false;
 
   [[nodiscard]] bool isStale() const { return staleAt.file != nullptr; }
   [[nodiscard]] bool mayBe(const Storage& other) const;

@@ -165,6 +165,12 @@ void requireLength(const Context& context, Value items, std::size_t length) {
   context.refuse("a list cannot change its length during a loop over it", "use a 'while' loop");
 }
 
+Value makeText(Context& context, Text text) {
+  kTextLimit.enforce(std::ssize(text.text), context.location);
+  context.hold(static_cast<std::int64_t>(text.text.size() / sizeof(Value)));
+  return keep(std::move(text));
+}
+
 Value mapLeaves(Context& context, Value tree, const std::function<Value(Value)>& change,
                 int depth) {
   const Values* items = itemsOf(context, tree);

@@ -9,6 +9,7 @@ namespace gridfuse::frontend {
 // Tuples and lists, and conversions among the kinds of value.
 
 Value makeTuple(Context& context, Values items);
+Value makeText(Context& context, Text text);
 Value makeList(Context& context, Values items);
 Value shapeValue(Context& context, const Exprs& sizes);
 /// The items of a tuple or a list; null for anything else.

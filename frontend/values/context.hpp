@@ -21,6 +21,11 @@ struct Message {
   bool raised = false;
 };
 
+inline const Message kOverflow{
+    "this arithmetic overflows a 64-bit number", {}, "use floats, or a grid"};
+/// Far enough below 2**63 for the rounding of a bound that is worked out in floats.
+inline constexpr double kRoomyInteger = 9e18;
+
 /// An error that Python would raise only on reaching it. The nearest run-time branch or loop turns
 /// it into a check, unless it is `certain`: the arguments at hand are known to reach it.
 struct Failure {

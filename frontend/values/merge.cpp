@@ -13,8 +13,9 @@ namespace gridfuse::frontend {
 namespace {
 
 std::optional<Likeness> ownLikeness(Value value) {
-  if (const Expr number = value.number()) return Likeness{true, number.type(), {}};
-  if (const Array* array = value.as<Array>()) return Likeness{false, array->type, array->sizes};
+  if (const Expr number = value.number()) return Likeness{true, number.type(), {}, true};
+  if (const Array* array = value.as<Array>())
+    return Likeness{false, array->type, array->sizes, array->isScalar};
   if (const Field* field = value.as<Field>()) {
     return Likeness{false, field->element.type(), field->sizes};
   }
@@ -89,7 +90,8 @@ Likeness Zipper::likenessOf(Value a, Value b) {
   if (a.is<Unused>()) return right;
   const Likeness left = *ownLikeness(a);
   const OperandType types[] = {{left.type, left.isNumber}, {right.type, right.isNumber}};
-  Likeness both{left.isNumber && right.isNumber, promote(context_, types), left.sizes};
+  Likeness both{left.isNumber && right.isNumber, promote(context_, types), left.sizes,
+                left.isScalar || right.isScalar};
   for (const Value side : {a, b}) {
     // A marker such as -1 does not fit the type of the bytes that it stands beside.
     const Expr number = side.number();
@@ -125,6 +127,28 @@ Merger::Merger(Context& context, Expr condition, bool lenient)
              lenient || context.innermostAxis() != nullptr),
       condition_(condition) {}
 
+/// A condition on data stays a select: a branch on it would make a GPU's host wait.
+bool Merger::isWorthSkipping(const Exprs& elements) const {
+  if (condition_->has(kRead) || context_.inPrelude || context_.innermostAxis() != nullptr)
+    return false;
+  const auto isLong = [](Grid grid) {
+    return grid->kind == GridKind::Reduce &&
+           std::ranges::any_of(grid->extents, [](Expr extent) { return !extent.asInt(); });
+  };
+  // The search stops at older branches, so that a chain of them takes linear time.
+  std::unordered_set<Grid> seen;
+  for (Grids pending = gridsReadBy(elements); !pending.empty();) {
+    const Grid grid = pending.back();
+    pending.pop_back();
+    if (grid->id < parted_ || grid->control != nullptr || context_.choices.contains(grid) ||
+        !seen.insert(grid).second)
+      continue;
+    if (isLong(grid)) return true;
+    std::ranges::copy(operandsOf(grid), std::back_inserter(pending));
+  }
+  return false;
+}
+
 Value Merger::leaf(Value a, Value b) {
   if (a.is<Unused>()) return b;
   const Array* left = a.as<Array>();
@@ -135,17 +159,21 @@ Value Merger::leaf(Value a, Value b) {
   const Likeness likeness = likenessOf(a, b);
   const Field first{likeness.sizes, elementAs(a, likeness)};
   const Field second{likeness.sizes, elementAs(b, likeness)};
-  if (likeness.isNumber) return select(condition_, first.element, second.element);
-  const bool aliasable = left != nullptr && right != nullptr && !likeness.sizes.empty();
-  Array* result = arrayOf(choose(context_, condition_, first, second), false);
-  if (!aliasable) return result;
+  const bool skips = likeness.sizes.empty() && isWorthSkipping({first.element, second.element});
+  if (likeness.isNumber && !skips) return select(condition_, first.element, second.element);
+  const Field* chosen = choose(context_, condition_, first, second, skips);
+  if (likeness.isNumber) return chosen->element;
+  Array* result = arrayOf(chosen, false);
+  if (left == nullptr || right == nullptr || likeness.isScalar) return result;
 
+  result->isScalar = false;
   Storage& storage = *result->storage;
   result->readOnly = left->readOnly || right->readOnly;
   storage.inherit(*left->storage, birth_);
   storage.inherit(*right->storage, birth_);
   kAliasLimit.enforce(context_.aliasPairs += std::ssize(storage.aliases), context_.location);
   storage.choices = {left->storage, right->storage};
+  storage.standsFor = {{condition_, left}, {~condition_, right}};
   if (left->identity() && right->identity()) {
     storage.identity = select(condition_, left->identity(), right->identity());
   }
@@ -159,7 +187,7 @@ Value Merger::leaf(Value a, Value b) {
   return result;
 }
 
-const Field* choose(Context& context, Expr condition, const Field& a, const Field& b) {
+const Field* choose(Context& context, Expr condition, const Field& a, const Field& b, bool skips) {
   if (condition.isTrue()) return keep(a);
   const bool isSelection =
       std::ranges::any_of(a.sizes, [&](Expr size) { return context.selectionOf(size); });
@@ -178,7 +206,7 @@ const Field* choose(Context& context, Expr condition, const Field& a, const Fiel
     return Grids{grid != nullptr ? grid : makeMap(a.sizes, field.element, context.location)};
   };
   context.spend();
-  const Grid chosen = a.sizes.empty()
+  const Grid chosen = a.sizes.empty() && !skips
                           ? makeMap({}, select(condition, a.element, b.element), context.location)
                           : makeControl({.kind = ControlKind::Branch,
                                          .location = context.location,

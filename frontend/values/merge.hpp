@@ -13,6 +13,8 @@ struct Likeness {
   bool isNumber = false;
   Type type = Type::F32;
   Exprs sizes;
+  /// Whether either is a number or a NumPy scalar, so that nothing can be written into it.
+  bool isScalar = false;
 };
 
 /// Walks two values in step, and rebuilds what differs from what `leaf` gives for each pair of
@@ -57,6 +59,12 @@ class Merger : public Zipper {
  public:
   Merger(Context& context, Expr condition, bool lenient = false);
 
+  /// Says that the paths parted at this id, so that long work since is done only on its own path.
+  Merger& partedAt(int birth) {
+    parted_ = birth;
+    return *this;
+  }
+
  private:
   struct Merged {
     const Array* a;
@@ -65,13 +73,16 @@ class Merger : public Zipper {
   };
 
   Value leaf(Value a, Value b) override;
+  [[nodiscard]] bool isWorthSkipping(const Exprs& elements) const;
 
   Expr condition_;
   int birth_ = Arena::current().nextId();
+  int parted_ = birth_;
   std::vector<Merged> merged_;
 };
 
-/// The same for two fields of one type and shape.
-const Field* choose(Context& context, Expr condition, const Field& a, const Field& b);
+/// The same for two fields of one type and shape. Both scalars are computed, unless it `skips`.
+const Field* choose(Context& context, Expr condition, const Field& a, const Field& b,
+                    bool skips = false);
 
 }  // namespace gridfuse::frontend

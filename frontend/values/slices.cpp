@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "frontend/values/containers.hpp"
 #include "frontend/values/subscript.hpp"
 
@@ -18,17 +20,43 @@ void requireStep(Context& context, Expr step) {
   if (!context.always(lt(0, step))) context.require(ne(step, 0), {"a step cannot be zero"});
 }
 
+/// Whether sums of a few such numbers cannot overflow, as those of `sys.maxsize` would.
+bool areModest(Context& context, const Exprs& numbers) {
+  constexpr std::int64_t kModest = std::int64_t{1} << 61;
+  return std::ranges::all_of(numbers, [&](Expr number) {
+    const Interval range = context.intervals(number);
+    if (range.low > -kModest && range.high < kModest) return true;
+    const Expr most = context.magnitude(number);
+    return !most || context.always(lt(most, constant(Type::F64, kModest)));
+  });
+}
+
+/// How many steps fit from `low` up to before `high`, whatever the three are.
+Expr countOfAny(Expr low, Expr high, Expr stride) {
+  const Expr last = floorDiv(bitcast(Type::U64, high - low - 1), bitcast(Type::U64, stride));
+  const Expr most = constant({Type::U64, INT64_MAX - 1});
+  return select(lt(low, high), bitcast(Type::I64, minimum(last, most)) + 1, 0);
+}
+
 }  // namespace
 
 Range makeRange(Context& context, Expr start, Expr stop, Expr step) {
   requireStep(context, step);
+  const bool isPlain = (start == 0 && step == 1) || areModest(context, {start, stop, step});
+  const auto steps = [&](Expr low, Expr high, Expr stride) {
+    return isPlain ? ceilDiv(high - low, stride) : countOfAny(low, high, stride);
+  };
   const Expr count =
-      settle(context, lt(0, step), ceilDiv(stop - start, step), ceilDiv(start - stop, -step));
+      settle(context, lt(0, step), steps(start, stop, step), steps(stop, start, -step));
   return {start, step, context.nonNegative(count)};
 }
 
 Range resolveSlice(Context& context, const Slice& slice, Expr size) {
-  const Expr step = slice.step.is<None>() ? 1 : toInteger(context, slice.step, "a slice's step");
+  const auto nearby = [&](Value given, std::string_view role) {
+    const Expr number = toInteger(context, given, role);
+    return areModest(context, {number}) ? number : maximum(minimum(number, size + 1), -size - 1);
+  };
+  const Expr step = slice.step.is<None>() ? 1 : nearby(slice.step, "a slice's step");
   requireStep(context, step);
   const bool rises =
       context.always(lt(0, step)) ||
@@ -37,7 +65,7 @@ Range resolveSlice(Context& context, const Slice& slice, Expr size) {
   // A falling slice is measured from one place further on, so that both kinds stay in [0, size].
   const auto edge = [&](Value bound, Expr otherwise) {
     if (bound.is<None>()) return otherwise;
-    const Expr given = toInteger(context, bound, "a slice's bound");
+    const Expr given = nearby(bound, "a slice's bound");
     return settle(context, le(0, given), given, given + size) + (rises ? 0 : 1);
   };
   Expr low = edge(rises ? slice.start : slice.stop, 0);

@@ -6,7 +6,6 @@
 namespace gridfuse::frontend {
 namespace {
 
-constexpr double kRoomy = 9e18;
 /// Deeper formulas are hidden, so that a long chain adds few guards.
 constexpr int kDeepest = 48;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -82,8 +81,8 @@ class Magnitudes {
 Expr allowWrapping(Context& context, const Exprs& sizes, Expr element) {
   if (element.op() != Op::Add && element.op() != Op::Mul) return element;
   const Magnitude size = Magnitudes(context, sizes)(element, 0);
-  if (!size.formula || size.most < kRoomy) return element;
-  if (context.always(lt(size.formula, constant(Type::F64, kRoomy)))) return element;
+  if (!size.formula || size.most < kRoomyInteger) return element;
+  if (context.always(lt(size.formula, constant(Type::F64, kRoomyInteger)))) return element;
   return bitcast(Type::I64, bitcast(Type::U64, element));
 }
 

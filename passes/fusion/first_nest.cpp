@@ -44,7 +44,9 @@ Nest nestOf(Grid grid, Expr body, const std::vector<int>& stacked) {
         const Expr term = substituteAxes(body, concatenated(indexes, further));
         terms = terms ? apply(grid->combine, {terms, term}) : term;
       }
-      sink.value = symbol(grid->type, fmt::format("total{}_{}", grid->id, nest.sinks.size()));
+      sink.value = symbol(grid->type,
+                          SymbolInfo{.name = fmt::format("total{}_{}", grid->id, nest.sinks.size()),
+                                     .isData = true});
       nest.phases[0].reductions.push_back({grid->combine, terms, sink.value});
     } else if (grid->kind == GridKind::Scatter) {
       sink = {grid, at(grid->indexes), at(body), at(grid->mask), grid->write};

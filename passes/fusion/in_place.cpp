@@ -117,13 +117,21 @@ void protect(Sequence& items, const Grids& yields, Program& program, const Facts
   Dependences(items, yields).sort();
 }
 
+bool variesByPoint(Expr index) {
+  bool varies = index->has(kAxis);
+  const auto note = [&](Expr node) {
+    varies = varies || (node.op() == Op::Symbol && node->symbol().isData);
+  };
+  visit(index, note, kWraps);
+  return varies;
+}
+
 }  // namespace
 
 bool neverMeet(const Exprs& a, const Exprs& domainOfA, const Exprs& b, const Exprs& domainOfB,
                const Facts& facts) {
   for (std::size_t d = 0; d < a.size(); ++d) {
-    if (!a[d]->has(kAxis) && !b[d]->has(kAxis) && (a[d] - b[d]).asInt().value_or(0) != 0)
-      return true;
+    if ((a[d] - b[d]).asInt().value_or(0) != 0 && !variesByPoint(a[d])) return true;
   }
   if (a == b) return false;
   Facts running = facts;

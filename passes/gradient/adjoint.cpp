@@ -6,11 +6,22 @@
 namespace gridfuse::gradient {
 namespace {
 
-/// A read at an index, or a check, is only known to be safe inside its grid's domain.
-bool isUniform(Expr expr) {
-  if (expr->has(kAxis | kCheck)) return false;
-  return std::ranges::all_of(gridsReadBy(std::span(&expr, 1)),
-                             [](Grid grid) { return grid->rank() == 0; });
+/// Whether it is so near to 1 that a product with it stays in range if the whole derivative does.
+bool isModest(Expr factor, int depth = 0) {
+  constexpr int kDeepest = 8;
+  if (factor.op() == Op::Const) {
+    const double size = std::abs(factor->value().asFloat());
+    return size > 0x1p-24 && size < 0x1p24;
+  }
+  if (factor.op() == Op::Cast && !isFloat(factor.operand(0).type())) return true;
+  const auto isToo = [&](Expr operand) { return isModest(operand, depth + 1); };
+  return (factor.op() == Op::Mul || factor.op() == Op::Div || factor.op() == Op::Cast) &&
+         depth < kDeepest && std::ranges::all_of(factor->operands, isToo);
+}
+
+/// Whether `factor` can join `scale`. Two that are tiny or huge might leave the type's range.
+bool joins(Expr scale, Expr factor) {
+  return isUniform(factor) && (isModest(scale) || isModest(factor));
 }
 
 Expr scaled(Expr scale, Expr value) {
@@ -41,6 +52,12 @@ Expr anyLive(std::span<const Adjoint> parts) {
 
 }  // namespace
 
+bool isUniform(Expr expr) {
+  if (expr->has(kAxis | kCheck)) return false;
+  return std::ranges::all_of(gridsReadBy(std::span(&expr, 1)),
+                             [](Grid grid) { return grid->rank() == 0; });
+}
+
 bool isFiniteConstant(Expr expr) {
   return expr.op() == Op::Const && std::isfinite(expr->value().asFloat());
 }
@@ -52,7 +69,7 @@ Adjoint Adjoint::of(Expr value) {
 
 Adjoint Adjoint::times(Expr factor) const {
   Adjoint product = *this;
-  if (isUniform(factor)) {
+  if (joins(scale, factor)) {
     product.scale = rescaled(scale, factor);
   } else {
     product.value = value * factor;
@@ -63,7 +80,7 @@ Adjoint Adjoint::times(Expr factor) const {
 
 Adjoint Adjoint::over(Expr divisor) const {
   Adjoint quotient = *this;
-  if (isUniform(divisor)) {
+  if (joins(scale, divisor)) {
     quotient.scale = scale / divisor;
   } else {
     quotient.value = value / divisor;

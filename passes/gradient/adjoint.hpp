@@ -44,6 +44,8 @@ struct Adjoint {
 /// Of one part or more. A scale or a mask that all of them share is kept apart.
 Adjoint sum(std::span<const Adjoint> parts);
 
+/// Whether it is the same at every point, and safe to compute outside its grid's domain.
+bool isUniform(Expr expr);
 bool isFiniteConstant(Expr expr);
 
 }  // namespace gridfuse::gradient

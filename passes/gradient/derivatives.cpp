@@ -53,7 +53,8 @@ Adjoint throughPower(bool byBase, Expr base, Expr exponent, Expr y, const Adjoin
   const Expr zero = constant(y.type(), 0);
   if (byBase) {
     const Expr lowered = apply(Op::Pow, {base, exponent - constant(y.type(), 1)});
-    return d.times(exponent).times(select(eq(exponent, zero), zero, lowered));
+    const Expr isFinite = eq(lowered - lowered, zero);
+    return d.times(exponent).times(select(eq(exponent, zero) & ~isFinite, zero, lowered));
   }
   return d.times(select(eq(base, zero) & le(zero, exponent), zero, y * call(Op::Log, base)));
 }
@@ -178,8 +179,12 @@ Adjoint spreadOverTerms(Grid reduce, const Adjoint& adjoint) {
   const Expr term = reduce->body;
   // The mask is applied before the terms are visited, so a convolution's adjoint is one again.
   Adjoint d = adjoint.live.isTrue() ? adjoint : Adjoint::of(stored(adjoint.expr()));
-  d.holes =
-      adjoint.dropsElements() && (term.op() == Op::Cast ? term.operand(0) : term).op() == Op::Read;
+  const bool isPlain = (term.op() == Op::Cast ? term.operand(0) : term).op() == Op::Read;
+  d.holes = adjoint.dropsElements() && (isPlain || reduce->rank() == 0);
+  // What drops the whole grid, as a branch does, costs the terms nothing.
+  for (const Expr part : conjuncts(adjoint.live)) {
+    if (isUniform(part)) d = d.where(part);
+  }
   if (reduce->combine == Op::Add) return d;
   if (reduce->combine == Op::Mul) return d.times(productOfOthers(reduce));
 

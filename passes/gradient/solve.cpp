@@ -226,6 +226,7 @@ class Solver {
       rest = falls ? linear->rest + linear->slope * (extent - 1) : linear->rest;
     }
     Expr total = -rest;
+    bool oftenFits = false;
     while (const std::optional<std::size_t> leading = leadingDigit(unknowns)) {
       const Unknown digit = unknowns[*leading];
       // The last digit leaves no remainder, so x[2 * i] and x[2 * i + 1] can share one division.
@@ -233,15 +234,24 @@ class Solver {
       const Expr phase = isExact ? mod(-Polynomial::of(total).constantTerm(), digit.slope) : 0;
       define(digit, floorDiv(total + phase, digit.slope));
       total = mod(total + phase, digit.slope) - phase;
+      oftenFits = isFew(digit.slope);
       unknowns.erase(unknowns.begin() + static_cast<std::ptrdiff_t>(*leading));
     }
     if (!unknowns.empty()) return solveOverlapping(unknowns, total);
     const Expr offset = Polynomial::of(total).constantTerm();
     conditions_.push_back(eq(total - offset, -offset));
     // Searching a long axis for the one point that fits would be quadratic.
-    return std::ranges::none_of(free_, [&](Expr variable) {
-      return uses(total, variable) && !extents_[variable->axis()].asInt();
-    });
+    Expr searched = 1;
+    for (const Expr variable : free_) {
+      if (uses(total, variable)) searched = searched * extents_[variable->axis()];
+    }
+    return isFew(searched) || (searched.asInt() && oftenFits);
+  }
+
+  /// Whether it is bearable that only one in so many terms of a sum counts.
+  static bool isFew(Expr count) {
+    constexpr std::uint64_t kMostMisses = 64;
+    return static_cast<std::uint64_t>(count.asInt().value_or(-1)) <= kMostMisses;
   }
 
   /// The unknown whose slope is more than all the others can add up to.
@@ -277,6 +287,7 @@ class Solver {
       define(second, mod(total, longest.slope) + longest.slope * step);
       define(longest, floorDiv(total, longest.slope) - step);
     } else {
+      if (!isFew(longest.slope)) return false;
       for (const Unknown& tap : std::span(unknowns).subspan(1)) {
         total = total - tap.slope * tap.flipped(tap.variable);
       }

@@ -45,6 +45,12 @@ Grid withoutRecorded(Grid cotangent, const Control& loop, Grid record) {
                      constant(cotangent->type, 0), boolean(true), record->location);
 }
 
+Expr runsAtAll(const Control& loop) {
+  GraphRewriter atFirst;
+  passes::enterIteration(atFirst, loop, 0, loop.initial);
+  return (loop.count ? lt(0, loop.count) : boolean(true)) & atFirst(loop.condition);
+}
+
 /// Passes cotangents backward through one block: the function's, a loop's body or a branch's arm.
 class Sweep {
  public:
@@ -226,8 +232,12 @@ class Sweep {
     }
 
     const Grids targets = body->outerTargets();
+    const Expr runs = facts_.simplify(runsAtAll(loop));
+    Exprs used;
     for (Grid target : targets) {
       const std::optional<Adjoint> before = cotangentOf(target);
+      // A loop of no steps drops what only it would have used, as a select would.
+      used.push_back(before || !target->body ? boolean(true) : runs);
       const std::optional<Adjoint> after = body->cotangentOf(target);
       holes.push_back(dropsElements(before) || dropsElements(after));
       backward.initial.push_back(cotangentGrid(target, before, facts_, loop.results[0]));
@@ -238,7 +248,7 @@ class Sweep {
     const Grids& results = runBackward(loop, std::move(backward), body->taped_, taped_)->results;
     for (std::size_t k = 0; k < targets.size(); ++k) {
       const std::size_t position = positions.size() + k;
-      restart(targets[k], adjointIn(results[position], holes[position]));
+      restart(targets[k], adjointIn(results[position], holes[position]).where(used[k]));
     }
     for (std::size_t k = 0; k < positions.size(); ++k) {
       const Grid first =

@@ -250,6 +250,9 @@ class Packer {
       at.push_back(axis(static_cast<int>(at.size())) + bounds.low);
       sizes.push_back(context_.facts.simplify(maximum(bounds.high - bounds.low + 1, 0)));
     }
+    // A widely dilated window reads little of its hull.
+    constexpr double kMostGrowth = 4;
+    if (nominalPoints(sizes) > kMostGrowth * nominalPoints(source->sizes)) return {};
     sizes[0] = ifItPays(sizes[0]);
     const Order order = program_.orders.at(source);
     const Grid padded =

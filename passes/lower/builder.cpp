@@ -131,7 +131,10 @@ Expr KernelBuilder::bindReads(Expr expr) {
             infoOf(node.op()).rule != TypeRule::Maths)
           return node;
         const auto [place, isNew] = bound_.try_emplace(node);
-        if (isNew) definitions_[place->second = symbol(node.type(), "value")] = node;
+        if (isNew)
+          definitions_[place->second = symbol(
+                           node.type(), SymbolInfo{.name = "value", .isData = node->has(kWraps)})] =
+              node;
         return place->second;
       },
       kRead | kCheck | kMaths);
@@ -162,8 +165,9 @@ std::int64_t KernelBuilder::limit() const {
   return narrow_ ? kNarrowLimit + kMargin : kSizeRange.high;
 }
 
-Expr KernelBuilder::local(Type type, const std::string& name, bool varying) {
-  const Expr made = symbol(type, name, {}, varying);
+Expr KernelBuilder::local(Type type, const std::string& name, bool varying, bool isData) {
+  const Expr made = symbol(
+      type, SymbolInfo{.name = name, .varying = varying, .isData = isData && isInteger(type)});
   locals_.insert(made);
   return made;
 }
@@ -176,7 +180,7 @@ Expr KernelBuilder::indexSymbol(const std::string& name, Interval range, bool va
 }
 
 Expr KernelBuilder::let(const std::string& name, Expr value) {
-  const Expr made = local(value.type(), name, value->has(kVarying));
+  const Expr made = local(value.type(), name, value->has(kVarying), value->has(kWraps));
   emit(Let{made, value});
   return made;
 }

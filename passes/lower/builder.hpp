@@ -67,7 +67,7 @@ class KernelBuilder {
   Expr let(const std::string& name, Expr value);
   /// The same for an index, which is never far outside a grid.
   Expr letIndex(const std::string& name, Expr value, int parts = 1);
-  Expr local(Type type, const std::string& name, bool varying);
+  Expr local(Type type, const std::string& name, bool varying, bool isData = true);
   /// Makes a symbol from the graph, such as a loop's counter, stand for a value of the kernel.
   void rename(Expr symbol, Expr value) { renamed_[symbol] = value; }
   Expr group() { return cast(Type::I64, launch_.kernel.group); }

@@ -77,9 +77,10 @@ std::optional<Block> peeled(For& loop) {
                           choice->ifFalse));
   sides.emplace_back(over(first, last, isFirst, choice->ifTrue));
   Block block;
-  block.emplace_back(Let{first, stepAtOrAfter(stretch->low)});
+  block.emplace_back(Let{first, stepAtOrAfter(minimum(stretch->low, loop.end))});
   block.emplace_back(
-      Let{last, select(stretch->possible, maximum(stepAtOrAfter(stretch->high), first), first)});
+      Let{last, select(stretch->possible,
+                       maximum(stepAtOrAfter(maximum(stretch->high, loop.begin)), first), first)});
   block.emplace_back(For{side, 0, 2, 1, std::move(sides)});
   return block;
 }

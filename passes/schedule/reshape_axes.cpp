@@ -73,7 +73,7 @@ void separateRemainders(Nest& nest) {
     Nest part = nest;
     for (Phase& phase : part.phases) {
       for (Reduction& reduction : phase.reductions) {
-        const Expr own = symbol(reduction.result.type(), reduction.result->symbol().name);
+        const Expr own = symbol(reduction.result.type(), reduction.result->symbol());
         at.replace(std::exchange(reduction.result, own), own);
       }
     }

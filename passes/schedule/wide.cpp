@@ -70,7 +70,7 @@ class Widener {
       Rewriter at({}, kAxis | kSymbol);
       at.replace(last_, width * last_ + k);
       for (const Reduction& sum : sums) {
-        const Expr result = symbol(sum.result.type(), "total");
+        const Expr result = symbol(sum.result.type(), SymbolInfo{.name = "total", .isData = true});
         at.replace(sum.result, result);
         nest_.phases[0].reductions.push_back({sum.op, at(sum.term), result});
       }

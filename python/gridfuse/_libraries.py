@@ -55,7 +55,11 @@ class _DLPack(Library):
     def view(self, array: Any) -> View:
         try:
             on_gpu = array.__dlpack_device__()[0] == _CUDA
-            capsule = array.__dlpack__(stream=_LEGACY_DEFAULT_STREAM if on_gpu else None)
+            stream = _LEGACY_DEFAULT_STREAM if on_gpu else None
+            try:
+                capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
+            except TypeError:  # the standard's way to find a producer of DLPack 0
+                capsule = array.__dlpack__(stream=stream)
         except (BufferError, RuntimeError, TypeError) as error:
             raise CallError(f"a {type(array).__name__} cannot be shared: {error}") from error
         if view := _native.view_of(capsule):
@@ -75,6 +79,8 @@ class _DLPack(Library):
 
     def check(self, call: Call, results: list[View], written: tuple[bool, ...]) -> None:
         """Refuses a call that this library cannot represent."""
+        if any(_native.is_read_only(view.owner) for view in _targets(call, written)):
+            raise CallError("a read-only array cannot be written")
 
     def empty(self, like: View) -> View:
         view = _native.view_of(_native.allocate(like))
@@ -89,6 +95,12 @@ class _DLPack(Library):
         views = [array for array in (*call.arrays(), *out) if isinstance(array, View)]
         for gpu in {view.gpu for view in views if view.gpu is not None}:
             _waiter(os.getpid()).submit(_hold_until_done, gpu, (call, out, results))
+
+
+def _targets(call: Call, written: tuple[bool, ...]) -> list[View]:
+    """The library's own arrays that a call writes."""
+    assigned = [array for array, flag in zip(call.arrays(), written) if flag]
+    return [array for array in (*assigned, *arrays_in(call.out)) if isinstance(array, View)]
 
 
 @functools.cache
@@ -111,10 +123,12 @@ class _Exported:
     def __dlpack_device__(self) -> tuple[int, int]:
         return (_CPU, 0) if self._view.gpu is None else (_CUDA, self._view.gpu)
 
-    def __dlpack__(self, *, stream: int | None = None, **_: object) -> object:
+    def __dlpack__(self, *, stream: int | None = None, max_version: tuple[int, int] | None = None, **_: object) -> object:
         ordered = (_LEGACY_DEFAULT_STREAM, _NO_STREAM)
         if self._view.gpu is not None and stream is not None and stream not in ordered:
             _native.follow_default_stream(self._view.gpu, stream)
+        if max_version is not None and max_version[0] >= 1:
+            return _native.with_version(self._view.owner)
         return self._view.owner
 
 
@@ -127,8 +141,7 @@ class _Jax(_DLPack):
         return super().view(array)
 
     def check(self, call: Call, results: list[View], written: tuple[bool, ...]) -> None:
-        targets = [array for array, flag in zip(call.arrays(), written) if flag]
-        if any(isinstance(array, View) for array in (*targets, *arrays_in(call.out))):
+        if _targets(call, written):
             raise CallError("a JAX array cannot be written: work on a copy, and return that")
         jax = sys.modules["jax"]
         for name in (TYPE_NAMES[result.type] for result in results):

@@ -7,7 +7,10 @@
 namespace gridfuse::python {
 namespace {
 
+template <class Managed>
 constexpr const char* kCapsuleName = "dltensor";
+template <>
+constexpr const char* kCapsuleName<DLManagedTensorVersioned> = "dltensor_versioned";
 
 std::optional<gridfuse_type> typeOf(DLDataType type) {
   struct Row {
@@ -36,11 +39,26 @@ std::optional<gridfuse_device> deviceOf(DLDevice device) {
   return std::nullopt;
 }
 
-void destroyCapsule(PyObject* capsule) {
-  // A consumer takes the tensor by renaming the capsule.
-  if (PyCapsule_IsValid(capsule, kCapsuleName) == 0) return;
-  auto* tensor = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, kCapsuleName));
-  tensor->deleter(tensor);
+/// Null if it is of the other kind, or a consumer has taken the tensor by renaming it.
+template <class Managed>
+Managed* managedIn(PyObject* capsule) {
+  if (PyCapsule_IsValid(capsule, kCapsuleName<Managed>) == 0) return nullptr;
+  return static_cast<Managed*>(PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
+}
+
+template <class Managed>
+Object capsuleOf(Managed* tensor) {
+  PyObject* capsule = PyCapsule_New(tensor, kCapsuleName<Managed>, [](PyObject* dying) {
+    if (auto* unused = managedIn<Managed>(dying)) unused->deleter(unused);
+  });
+  if (capsule == nullptr) tensor->deleter(tensor);
+  return Object(capsule);
+}
+
+DLManagedTensor* legacyTensorIn(PyObject* capsule) {
+  void* tensor = PyCapsule_GetPointer(capsule, kCapsuleName<DLManagedTensor>);
+  if (tensor == nullptr) throw PythonError();
+  return static_cast<DLManagedTensor*>(tensor);
 }
 
 }  // namespace
@@ -72,17 +90,29 @@ std::optional<gridfuse_value> readTensor(const DLTensor& tensor, Memory memory) 
 }
 
 const DLTensor& tensorIn(PyObject* capsule) {
-  const auto* tensor = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, kCapsuleName));
-  if (tensor == nullptr) throw PythonError();
-  return tensor->dl_tensor;
+  const auto* tensor = managedIn<DLManagedTensorVersioned>(capsule);
+  return tensor != nullptr && tensor->version.major == 1 ? tensor->dl_tensor
+                                                         : legacyTensorIn(capsule)->dl_tensor;
+}
+
+bool isReadOnly(PyObject* capsule) {
+  const auto* tensor = managedIn<DLManagedTensorVersioned>(capsule);
+  return tensor != nullptr && (tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
 }
 
 Object makeCapsule(gridfuse_value& array) {
   DLManagedTensor* tensor = nullptr;
   check(gridfuse_to_legacy_dlpack(&array, &tensor));
-  PyObject* capsule = PyCapsule_New(tensor, kCapsuleName, destroyCapsule);
-  if (capsule == nullptr) tensor->deleter(tensor);
-  return Object(capsule);
+  return capsuleOf(tensor);
+}
+
+Object withVersion(PyObject* capsule) {
+  OwnedValue array;
+  check(gridfuse_from_legacy_dlpack(legacyTensorIn(capsule), &array.value));
+  PyCapsule_SetName(capsule, "used_dltensor");
+  DLManagedTensorVersioned* tensor = nullptr;
+  check(gridfuse_to_dlpack(&array.value, &tensor));
+  return capsuleOf(tensor);
 }
 
 }  // namespace gridfuse::python

@@ -25,8 +25,11 @@ std::optional<gridfuse_value> readTensor(const DLTensor& tensor, Memory memory);
 
 /// The tensor in a capsule, which still owns it.
 const DLTensor& tensorIn(PyObject* capsule);
+bool isReadOnly(PyObject* capsule);
 
 /// Moves an array into a capsule of the kind that every consumer takes.
 Object makeCapsule(gridfuse_value& array);
+/// Moves that into one of DLPack 1, from which NumPy makes an array that can be written.
+Object withVersion(PyObject* capsule);
 
 }  // namespace gridfuse::python

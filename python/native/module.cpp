@@ -22,6 +22,10 @@ Object viewOf(PyObject* capsule) {
   return array ? makeView(*array, capsule) : Object::share(Py_None);
 }
 
+Object holdsReadOnly(PyObject* capsule) {
+  return Object(PyBool_FromLong(isReadOnly(capsule) ? 1 : 0));
+}
+
 Object allocate(PyObject* view) {
   std::pmr::monotonic_buffer_resource memory;
   const gridfuse_value like = readView(view, &memory);
@@ -47,9 +51,11 @@ Object waitForDefaultStream(PyObject* arguments) {
 }
 
 Object makeModule() {
-  static std::array<PyMethodDef, 7> methods = {
+  static std::array<PyMethodDef, 9> methods = {
       {{"stats", moduleFunction<stats>, METH_NOARGS, nullptr},
        {"view_of", moduleFunction<viewOf>, METH_O, nullptr},
+       {"is_read_only", moduleFunction<holdsReadOnly>, METH_O, nullptr},
+       {"with_version", moduleFunction<withVersion>, METH_O, nullptr},
        {"allocate", moduleFunction<allocate>, METH_O, nullptr},
        {"follow_default_stream", moduleFunction<followDefaultStream>, METH_VARARGS, nullptr},
        {"wait_for_default_stream", moduleFunction<waitForDefaultStream>, METH_VARARGS, nullptr},

@@ -270,8 +270,9 @@ class Call {
 
   gf::Value askCaller(const Array& array, std::size_t index) {
     const char* where = isGpu(array.device) ? "the GPU" : "the host";
-    if (!isGpu(array.device) && array.spanBytes() > memoryLimit()) {
-      outOfMemory(array.spanBytes(), where);
+    if (!isGpu(array.device)) {
+      if (array.spanBytes() > memoryLimit() - askedBytes_) outOfMemory(array.spanBytes(), where);
+      askedBytes_ += array.spanBytes();
     }
     gf::Value value = makeView(array);
     gridfuse_value asked = value.get();
@@ -331,6 +332,7 @@ class Call {
   Arguments arguments_;
   gridfuse_device device_{}, resultDevice_{};
   std::optional<GpuScope> scope_;
+  std::int64_t askedBytes_ = 0;  ///< of the caller, on the host
   std::pmr::vector<const gridfuse_value*> out_{&workspace_};
   std::pmr::vector<Staged> staged_{&workspace_};
   std::pmr::vector<Result> results_{&workspace_};

@@ -45,6 +45,8 @@ class LargeBlocks {
     const std::lock_guard lock(mutex_);
     void* block = takeSpare(bytes);
     if (block == nullptr) {
+      // The system might promise more than it has, and then kill the process for using it.
+      if (bytes > memoryLimit() - usedBytes_) outOfMemory(bytes, "the host");
       // Blocks of sizes that have gone out of use must not add up to more than was ever needed.
       trim(std::max(peakBytes_, usedBytes_ + bytes) + kSlack);
       block = map(bytes);
@@ -140,8 +142,7 @@ void outOfMemory(std::int64_t bytes, const char* where) {
 
 void* allocateHost(std::int64_t bytes) {
   if (bytes >= kLargeHostBlock || bytes < 0) {
-    // The system might promise more than it has, and then kill the process for using it.
-    if (bytes < 0 || bytes > memoryLimit()) outOfMemory(bytes, "the host");
+    if (bytes < 0) outOfMemory(bytes, "the host");
     return LargeBlocks::instance().take(bytes);
   }
   void* base = std::malloc(sizeof(Header) + kHostAlignment + bytes);

@@ -2,6 +2,8 @@
 
 #include <cpuid.h>
 #include <sched.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -119,9 +121,19 @@ int threadCount() {
 }
 
 std::int64_t memoryLimit() {
-  static const std::int64_t limit =
-      std::min<std::int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), ownQuota().bytes);
+  static const std::int64_t limit = [] {
+    struct sysinfo system{};
+    sysinfo(&system);
+    const auto all =
+        static_cast<std::int64_t>((system.totalram + system.totalswap) * system.mem_unit);
+    return std::min(all, ownQuota().bytes);
+  }();
   return limit;
+}
+
+bool hasRoomFor(std::size_t bytes) {
+  void* room = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return room != MAP_FAILED && munmap(room, bytes) == 0;
 }
 
 }  // namespace gridfuse

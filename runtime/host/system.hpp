@@ -22,8 +22,11 @@ std::string hostName();
 
 /// GRIDFUSE_THREADS, or the cores that affinity and the control group's quota allow.
 int threadCount();
-/// Physical memory, or the control group's limit if that is less.
+/// Physical memory and swap, or the control group's limit if that is less.
 std::int64_t memoryLimit();
+
+/// Whether a cap on address space, if there is one, allows this much more.
+bool hasRoomFor(std::size_t bytes);
 
 /// What a process's control groups allow, of either version. Without a limit, the largest value.
 struct Quota {

@@ -116,7 +116,8 @@ TEST_F(Faults, ACapOnMemoryIsAnErrorAtAnyStage) {
     return pages * sysconf(_SC_PAGESIZE);
   };
   const ScopedVariable noCache("GRIDFUSE_CACHE_DIR", "/dev/null");
-  for (rlim_t room = 64 << 10; room < 512 << 20; room *= 2) {
+  for (rlim_t room = 64 << 10; room < 512 << 20;
+       room += std::min<rlim_t>(room, 2 << 20) + room / 16) {
     SCOPED_TRACE(room);
     inChildren(1, [&] {
       alarm(kPatienceSeconds);

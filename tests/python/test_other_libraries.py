@@ -80,6 +80,15 @@ def test_any_library_of_the_standard(program):
     program.increment(Standard(x[::-1]))
     turned, _ = program.turn(Standard(x))
     assert_array_equal(turned.array, X.T + 1)
+    assert turned.array.flags.writeable
+
+
+def test_a_read_only_array_of_such_a_library_is_read_and_never_written(program):
+    x = X.copy()
+    x.flags.writeable = False
+    assert_array_equal(program.turn(Standard(x))[0].array, X.T)
+    with pytest.raises(gridfuse.CallError, match="read-only"):
+        program.increment(Standard(x))
 
 
 def test_cupy_arrays_on_their_current_stream(program):

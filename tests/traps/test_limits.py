@@ -55,6 +55,18 @@ RUNAWAYS = {
         "1,000,000 tuple items",
         lambda: " x = ()\n for k in range(99): x = x + x + (1,)",
     ),
+    "a string that doubles": (
+        "2,000,000 bytes in a computed string",
+        lambda: " s = 'ab'\n" + " s = f'{s}{s}'\n" * 60,
+    ),
+    "many long strings": (
+        "1,000,000 tuple items",
+        lambda: " s = 'a' * 900_000\n return len([s + str(k) for k in range(100_000)])",
+    ),
+    "tuples that share items": (
+        "1,000,000 graph nodes",
+        lambda: " t, u = (1,), (1,)\n" + " t, u = (t, t), (u, u)\n" * 60 + " return t == u",
+    ),
     "a long list": ("1,000,000 tuple items", lambda: " return [" + "0," * 8_000_000 + "]"),
     "many lists": ("1,000,000 tuple items", lambda: (" x = [" + "0," * 900_000 + "]\n") * 9),
     "a range as a list": (

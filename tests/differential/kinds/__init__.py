@@ -4,7 +4,18 @@ Each takes a `Builder` and the name to assign, and gives text. It need not be va
 refuses is thrown away. Float functions get only floats, since the language narrows the others.
 """
 
-from . import complex, control, elementwise, filters, indexing, reductions, stencils, unrolled  # noqa: F401
+from . import (  # noqa: F401
+    blocks,
+    complex,
+    control,
+    elementwise,
+    filters,
+    formulas,
+    indexing,
+    reductions,
+    stencils,
+    unrolled,
+)
 from .parts import COMPLEX_KINDS, KINDS
 from .stencils import inner_gradient
 
