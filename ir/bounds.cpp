@@ -134,6 +134,16 @@ Bounds boundsOver(Expr expr, std::span<const Expr> extents) {
   return boundsOver(expr, variables);
 }
 
+bool hasAnyNumber(Expr expr) {
+  bool found = false;
+  const auto note = [&](Expr node) {
+    found = found || (node.op() == Op::Symbol && node.type() == Type::I64 &&
+                      node->symbol().range.high == INT64_MAX);
+  };
+  visit(expr, note, kSymbol);
+  return found;
+}
+
 Interval Intervals::operator()(Expr expr) {
   if (const auto found = known_.find(expr); found != known_.end()) return found->second;
   const Interval interval = compute(expr);

@@ -19,6 +19,9 @@ Bounds boundsOver(Expr expr, const std::unordered_map<Expr, Bounds>& variables);
 /// The same while `axis(k)` runs over `extents[k]`, none of which is 0.
 Bounds boundsOver(Expr expr, std::span<const Expr> extents);
 
+/// Whether it uses an integer that, unlike a size, may have any value.
+bool hasAnyNumber(Expr expr);
+
 /// What holds whatever the variables are, from their types and declared ranges alone.
 class Intervals {
  public:

@@ -36,16 +36,6 @@ std::optional<int> shiftedAxis(Expr index) {
   return used[0];
 }
 
-bool hasAnyNumber(Expr expr) {
-  bool found = false;
-  const auto note = [&](Expr node) {
-    found = found || (node.op() == Op::Symbol && node.type() == Type::I64 &&
-                      node->symbol().range.high == INT64_MAX);
-  };
-  visit(expr, note, kSymbol);
-  return found;
-}
-
 bool isView(Grid grid) {
   return grid->kind == GridKind::Map && grid->body.op() == Op::Read &&
          std::ranges::none_of(grid->body->operands, isPickedByData);

@@ -25,9 +25,6 @@ std::optional<int> shiftedAxis(Expr index);
 /// Whether data decides an index, point by point.
 inline bool isPickedByData(Expr index) { return index->has(kRead) && index->has(kAxis); }
 
-/// Whether it uses an integer that, unlike a size, may have any value.
-bool hasAnyNumber(Expr expr);
-
 /// Whether neither data nor a check is in it.
 inline bool isKnownAhead(Expr expr) { return !expr->has(kRead | kCheck); }
 

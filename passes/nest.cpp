@@ -109,13 +109,12 @@ Grids Nest::inputs() const {
   return grids;
 }
 
-Grid Nest::baseOf(Grid output) const {
-  Grid base = output->base;
+Grid Nest::firstUpdateOf(Grid output) const {
   // An update's sinks follow those of its base.
   for (const Sink& sink : std::views::reverse(sinks)) {
-    if (sink.grid == base) base = base->base;
+    if (sink.grid == output->base) output = output->base;
   }
-  return base;
+  return output;
 }
 
 bool areContractions(const std::vector<Reduction>& reductions) {

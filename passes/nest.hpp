@@ -54,8 +54,10 @@ struct Nest {
   /// The grids that it writes, each once, and those that it needs first.
   [[nodiscard]] Grids outputs() const;
   [[nodiscard]] Grids inputs() const;
-  /// The grid whose memory an output of this nest updates: the base of its first scatter here.
-  [[nodiscard]] Grid baseOf(Grid output) const;
+  /// Of the updates here that lead up to an output, and so share its memory, the first.
+  [[nodiscard]] Grid firstUpdateOf(Grid output) const;
+  /// What that one starts from. Two outputs may start from one grid, each with a copy of its own.
+  [[nodiscard]] Grid baseOf(Grid output) const { return firstUpdateOf(output)->base; }
 
   /// Calls `each` with the extents of the axes in scope, for each phase and then for the sinks.
   using Level = std::function<void(const Exprs& domain, const Exprs& expressions,

@@ -44,10 +44,28 @@ class Stacker {
       return *arrayOf(table);
     }
     sizes.insert(sizes.end(), inner.begin(), inner.end());
+    // A choice among the parts would compute all of them at each point.
+    constexpr std::size_t kMostChoices = 128;
+    if (elements.size() > kMostChoices) return filled(type, sizes, elements);
     return *makeArray(context_, sizes, nest(elements, 0));
   }
 
  private:
+  const Array& filled(Type type, const Exprs& sizes, const Exprs& elements) {
+    const Array& whole = *makeArray(context_, sizes, constant(type, 0));
+    const std::size_t depth = lengths_.size();
+    const Exprs inner(sizes.begin() + std::ssize(lengths_), sizes.end());
+    Exprs indexes(depth, 0);
+    std::ranges::copy(axes(static_cast<int>(inner.size())), std::back_inserter(indexes));
+    for (std::size_t k = 0; k < elements.size(); ++k) {
+      for (std::size_t d = depth, rest = k; d-- > 0; rest /= lengths_[d])
+        indexes[d] = rest % lengths_[d];
+      write(context_, viewOf(context_, whole, inner, indexes),
+            substituteAxes(elements[k], indexes));
+    }
+    return whole;
+  }
+
   [[noreturn]] void refuseRagged() const {
     context_.fail({"cannot make one grid of items with different shapes"});
   }

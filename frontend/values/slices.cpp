@@ -26,6 +26,7 @@ bool areModest(Context& context, const Exprs& numbers) {
   return std::ranges::all_of(numbers, [&](Expr number) {
     const Interval range = context.intervals(number);
     if (range.low > -kModest && range.high < kModest) return true;
+    if (!number->has(kWraps) && !hasAnyNumber(number)) return true;
     const Expr most = context.magnitude(number);
     return !most || context.always(lt(most, constant(Type::F64, kModest)));
   });

@@ -38,9 +38,8 @@ class BinEmitter {
   std::optional<KernelLaunch> run(Expr work) {
     Expr allBins = 0;
     for (const Grid output : nest_.outputs()) {
-      const Grid base = nest_.baseOf(output);
-      if (std::ranges::count(targets_, base, &Target::base) > 0) continue;
-      targets_.push_back({base, output, product(output->sizes)});
+      if (nest_.firstUpdateOf(output) != output) continue;
+      targets_.push_back({output, product(output->sizes)});
       allBins = allBins + targets_.back().count;
     }
     const Expr least = choices_.pick(maximum(kPointsForEachBin * allBins, kChunkPoints), {Expr(3)});
@@ -80,7 +79,7 @@ class BinEmitter {
  private:
   /// One grid that the nest accumulates into.
   struct Target {
-    Grid base, output;
+    Grid output;
     Expr count;
     Grid bins = nullptr;
     Expr pitch, start;
@@ -119,7 +118,8 @@ class BinEmitter {
   }
 
   void placeInBins(Grid output) {
-    const Target& target = *std::ranges::find(targets_, nest_.baseOf(output), &Target::base);
+    const Target& target =
+        *std::ranges::find(targets_, nest_.firstUpdateOf(output), &Target::output);
     builder_.place(output, {target.bins, [this, &target](std::span<const Expr> indexes) {
                               return target.start + offsetIn(target, indexes);
                             }});

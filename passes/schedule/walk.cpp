@@ -290,6 +290,9 @@ void formWalks(Program& program, Context& context) {
       if (std::ranges::find_first_of(needed, made) == needed.end()) return std::nullopt;
       Item region = items[first];
       std::ranges::copy(items[second].stages, std::back_inserter(region.stages));
+      // LLVM takes more than linear time over one long kernel.
+      constexpr std::size_t kMostOutputs = 96;
+      if (region.outputs().size() > kMostOutputs) return std::nullopt;
       region.staged.clear();
       for (const Grid grid : region.outputs()) {
         if (dependences.isNeededOutside(grid, first, second)) {

@@ -93,12 +93,13 @@ Grid writeOutReduction(Grid reduce) {
   for (const std::vector<int>& point : pointsOf(extents)) {
     Rewriter at =
         axisRewriter(concatenated(axes(reduce->rank()), Exprs(point.begin(), point.end())));
-    if (fused && total) {
-      total = apply(Op::Fma, {at(reduce->body.operand(0)), at(reduce->body.operand(1)), total});
+    if (fused) {
+      total = apply(Op::Fma, {at(reduce->body.operand(0)), at(reduce->body.operand(1)),
+                              total ? total : constant(reduce->type, 0)});
       continue;
     }
     row = row ? apply(reduce->combine, {row, at(reduce->body)}) : at(reduce->body);
-    if (!fused && !point.empty() && point.back() + 1 < extents.back()) continue;
+    if (!point.empty() && point.back() + 1 < extents.back()) continue;
     total = total ? apply(reduce->combine, {total, row}) : row;
     row = {};
   }

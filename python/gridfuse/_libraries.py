@@ -123,7 +123,9 @@ class _Exported:
     def __dlpack_device__(self) -> tuple[int, int]:
         return (_CPU, 0) if self._view.gpu is None else (_CUDA, self._view.gpu)
 
-    def __dlpack__(self, *, stream: int | None = None, max_version: tuple[int, int] | None = None, **_: object) -> object:
+    def __dlpack__(
+        self, *, stream: int | None = None, max_version: tuple[int, int] | None = None, **_: object
+    ) -> object:
         ordered = (_LEGACY_DEFAULT_STREAM, _NO_STREAM)
         if self._view.gpu is not None and stream is not None and stream not in ordered:
             _native.follow_default_stream(self._view.gpu, stream)

@@ -53,7 +53,9 @@ def without_nan(function):
 
 
 READS_SIGNS = {name: without_nan(getattr(np, name)) for name in ("signbit", "copysign")}
-STEEP_AT_ZERO = {name: away_from_zero(getattr(np, name)) for name in ("sqrt", "cbrt", "power")}
+STEEP_AT_ZERO = {
+    name: away_from_zero(getattr(np, name)) for name in ("sqrt", "cbrt", "power", "arctan2")
+}
 
 
 class Builder:

@@ -78,7 +78,7 @@ def survey(case, device):
         (heading, name)
         for heading, (stages, wanted) in patterns().items()
         for name, pattern in wanted.items()
-        if any(re.search(pattern, dumps[stage], re.MULTILINE) for stage in stages)
+        if any(re.search(pattern, dumps[stage], re.MULTILINE | re.ASCII) for stage in stages)
     }
     for kernel in report["kernels"]:
         for schedule in kernel["schedule"].split("; at other sizes, "):

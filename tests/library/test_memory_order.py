@@ -39,7 +39,9 @@ def both_ways(expression):
     arguments = np.asfortranarray(ROWS), ROWS, CUBE
     names = {name: getattr(np, name) for name in np.__all__ if name in vars(np)}
     exec(text, names)
-    return names["f"](*arguments), lambda: gridfuse.compile(text, device="interpreter").f(*arguments)
+    return names["f"](*arguments), lambda: gridfuse.compile(text, device="interpreter").f(
+        *arguments
+    )
 
 
 @pytest.mark.parametrize("expression", IN_OTHER_ORDERS.strip().splitlines())

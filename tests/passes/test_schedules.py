@@ -375,3 +375,24 @@ def f(places: f32[600], values: f32[B, 600, C]):
 """
     given = np.zeros(600, np.float32), np.ones((3, 600, 20), np.float32)
     np.testing.assert_array_equal(gridfuse.compile(text, device="cpu").f(*given)[:, 3], 600)
+
+
+def test_two_tallies_of_one_size_keep_their_own_bins(device):
+    text = """
+def f(x, start):
+    u, v = copy(start), copy(start)
+    add.at(u, x % 5, 1)
+    add.at(v, x % 7, 1)
+    return u + 0, v + 0
+"""
+    x = np.arange(20_000)
+    want = [np.bincount(x % k, minlength=8) for k in (5, 7)]
+    np.testing.assert_array_equal(
+        gridfuse.compile(text, device=device).f(x, np.zeros(8, int)), want
+    )
+
+
+def test_a_widely_dilated_filter_needs_no_padded_copy():
+    text = "def f(x, w):\n    return conv2d(x, w, padding=10**6, dilation=10**6)\n"
+    given = np.ones((1, 8, 5, 5), np.float32), np.ones((64, 8, 3, 3), np.float32)
+    np.testing.assert_array_equal(gridfuse.compile(text, device="cpu").f(*given), 8)

@@ -38,7 +38,7 @@ class Body:
             f"p[{one}], q[{other}] = copy(q[{other}]), copy(p[{one}])",
             f"row = {target}[{along(axis, '0:1')}]\n{target} *= 0.75\nrow += 0.125",
             f"total = 0.5 * total + {b.choice(f'{source}[{point}]', f'mean({source}[{one}])')}",
-            f"count = ({formula(b, atoms, 1)} + 1) % 7",
+            f"count = int({formula(b, atoms, 1)} + 1) % 7",
             "p, q = q, p",
         )
 
@@ -66,7 +66,9 @@ class Body:
         if b.chance(0.2):
             heading = f"while {counter} < n and ({counter} < 1 or {self.test(counters)}):"
             return f"{counter} = 0\n" + block(heading, [f"{counter} += 1", *lines])
-        span = b.choice("n", "n", "2", "3", "1, n + 2, 2", "n, 0, -1", "minimum(len(x), 6)", *counters)
+        span = b.choice(
+            "n", "n", "2", "3", "1, n + 2, 2", "n, 0, -1", "minimum(len(x), 6)", *counters
+        )
         return block(f"for {counter} in range({span}):", lines)
 
     def lines(self, counters, depth):

@@ -1,6 +1,6 @@
 """Views, rearrangements, assignments, gathers and scatters."""
 
-from .parts import ALL, COMPLEX, FLOATS, INTEGERS, NUMBERS, along, kind
+from .parts import ALL, COMPLEX, FLOATS, INTEGERS, NUMBERS, along, block, kind
 
 
 def subscript(b, shape):
@@ -107,6 +107,21 @@ def scatter_along_axes(b, v):
         f"put_along_axis({v}, argmin({x}, axis={axis}, keepdims=True), 1, axis={axis})",
     )
     return f"{v} = copy({x})\nindex = ravel({indexes(b, size)})\n{line}"
+
+
+@kind(2)
+def twin_updates(b, v):
+    """Two updates of equal grids, which the compiler may take for one grid."""
+    x = b.pick(NUMBERS, rank=1, least=1)
+    start = b.choice(f"copy({x})", f"zeros_like({x})")
+    form = b.choice(
+        *["add.at({0}, (arange(len({1})) * {2} + 1) % len({1}), {1})"] * 2,
+        *("{0}[{2} % len({1})] += {1}[0]", "{0}[1:] = {0}[:-1] + {2}", "{0}[::{2}] = {1}[-1]"),
+    )
+    lines = [form.format(name, x, k) for name, k in ((v, 2), ("twin", 3))]
+    if b.chance(0.3):
+        lines = [block("for _ in range(n):", lines)]
+    return "\n".join([f"{v}, twin = {start}, {start}", *lines, f"{v} = stack(({v}, twin))"])
 
 
 @kind(2)
