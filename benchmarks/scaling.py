@@ -46,7 +46,7 @@ KINDS: dict[str, Callable[[int], str]] = {
     "asserts": lambda k: f"assert u[0, 0] > -{k + 1}; u = u + w",
     "results": lambda k: f"t {'+' if k else ''}= [sum(u * {k})]",
     "stacks": lambda k: f"t {'+' if k else ''}= [w * {k}]",
-    "joins": lambda k: f"t {'+' if k else ''}= [w * {k}]",
+    "long_joins": lambda k: f"t {'+' if k else ''}= [w * {k}]",
     "gathers": lambda k: "u = w[(u * 9).astype(i32) % 9, 0] + u / 2",
     "products": lambda k: "u = tanh(u[:, :16] @ w[:16])",
     "ifs": lambda k: f"if n > {k}: u = u * w + {k}",
@@ -66,7 +66,7 @@ ENDINGS = {
     "deep_gradient": "grad(sum(u), w)",
     "results": "t",
     "stacks": "stack(t)",
-    "joins": "concatenate(t)",
+    "long_joins": "concatenate(t)",
 }
 
 

@@ -124,7 +124,10 @@ Value Expressions::select(Value condition, Value ifTrue, Value ifFalse) {
 bool Expressions::splitsInAddress(Expr offset) const {
   if (offset.op() != Op::Add) return false;
   const Expr last = offset.operand(1);
-  if (last.op() == Op::Const) return true;
+  // An i32 sum is right only as a whole, unless the constant fits in the margin that offsets leave.
+  constexpr std::int64_t kMargin = 1 << 20;
+  if (const auto value = last.asInt())
+    return offset.type() == Type::I64 || (*value > -kMargin && *value < kMargin);
   // A sum from an outer scope costs nothing here, and each i32 term would need widening.
   return !builder_.machine().isGpu() && offset.type() == Type::I64 &&
          known_.at(offset).depth == scopes_.size() && Builder::lanesOf(known_.at(last).value) == 1;

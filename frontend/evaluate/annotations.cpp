@@ -31,7 +31,8 @@ std::string_view pythonName(Type type) {
 bool isMisspeltType(const Syntax& written) {
   if (written.form != Form::Subscript || written[0].form != Form::Name) return false;
   const std::size_t lastLetter = written[0].text.find_last_not_of("0123456789");
-  return lastLetter < 2 && lastLetter + 1 < written[0].text.size();
+  return std::string_view("fiucbFIUCB").find(written[0].text[0]) != std::string_view::npos &&
+         lastLetter < 2 && lastLetter + 1 < written[0].text.size();
 }
 
 /// Dumps and errors then show an argument's size under the program's name for it.

@@ -221,9 +221,13 @@ void Evaluator::leaveLoop(bool isBreak) {
 
 void Evaluator::leaveFunction(Value result) {
   // Paths that return merge their results, but not the variables that those may read later.
-  const Function* closure = result.as<Function>();
-  if (closure != nullptr && closure->frame == frame_ && !activation_->returns.arrivals.empty())
-    context.needStatic("a nested function cannot be returned on several run-time paths");
+  const auto refuseClosure = [&](Value leaf) {
+    if ((leaf.is<Function>() && leaf.as<Function>()->frame == frame_) ||
+        (leaf.is<Generator>() && leaf.as<Generator>()->frame == frame_))
+      context.needStatic("a nested function cannot be returned on several run-time paths");
+    return leaf;
+  };
+  if (!activation_->returns.arrivals.empty()) mapLeaves(context, result, refuseClosure);
   if (activation_->compiledLoop == nullptr) return arrive(activation_->returns, {result});
   Values state(frame_->slots.size(), &kUnused);
   state.insert(state.end(), {boolean(true), boolean(true), result});

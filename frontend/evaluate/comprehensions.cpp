@@ -147,8 +147,8 @@ Sequence Evaluator::sequenceOf(Value iterable) {
             }};
   }
   if (const Generator* generator = iterable.as<Generator>();
-      generator != nullptr && generator->syntax->children.size() == 2 &&
-      (*generator->syntax)[1].children.size() == 2) {
+      generator != nullptr && generator->syntax->scope->waits &&
+      generator->syntax->children.size() == 2 && (*generator->syntax)[1].children.size() == 2) {
     // Each item is worked out as the loop gets to it, and so sees what the loop has changed.
     Sequence items = sequenceOf(generator->firstSource);
     items.at = [this, generator, at = items.at](Expr position) {
@@ -296,7 +296,9 @@ std::optional<std::pair<Value, Expr>> Evaluator::fold(Op combine, const Generato
   const bool overGrid = source.is<IndexSpace>();
   bool isShort = false;
   if (!overGrid) {
-    if (itemsOf(context, source) != nullptr || source.is<Generator>()) return std::nullopt;
+    if (itemsOf(context, source) != nullptr || source.is<Generator>() ||
+        generator.syntax->scope->waits)
+      return std::nullopt;
     const Sequence first = sequenceOf(source);
     const auto count = context.simplify(first.count).asInt();
     if (first.isUnrolled) return std::nullopt;
@@ -336,6 +338,11 @@ std::optional<std::pair<Value, Expr>> Evaluator::fold(Op combine, const Generato
     const Resumed resumed(*this, generator);
     passes = enterClauses(generator, false);
     element = evaluate((*generator.syntax)[0]);
+    // Python orders tuples by their first items, and joins them in a sum.
+    if (itemsOf(context, element) != nullptr && (!overGrid || combine != Op::Add)) {
+      undo();
+      return std::nullopt;
+    }
     context.location = location;
     sumFits = combine == Op::Add && element.number() && element.number().type() == Type::I64 &&
               axes.sumFits(element.number());

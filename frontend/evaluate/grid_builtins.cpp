@@ -138,7 +138,7 @@ Value full(Evaluator& evaluator, Given given) {
   }
   Array* made =
       makeArray(context, model.sizes, assignedElement(context, model, given[1]),
-                order == "C" || (order != "F" && (like == nullptr || like->keepsOrder())));
+                order == "C" || (order != "F" && (like == nullptr || like->copyKeepsOrder())));
   made->isScalar = false;
   return made;
 }
@@ -241,7 +241,7 @@ void addTypeBuiltins(Builtins& builtins) {
     const Array& array =
         x[0].number() ? toArray(e.context, x[0], x[0].number().type()) : toArray(e.context, x[0]);
     return makeArray(e.context, array.sizes, cast(type, fieldOf(e.context, array)->element),
-                     array.keepsOrder());
+                     array.copyKeepsOrder());
   });
 }
 
@@ -270,11 +270,8 @@ void addGridBuiltins(Builtins& builtins) {
                    truthOf(e.context, x[2]).isTrue());
   });
   builtins.add("_stretch", "a shape", [](Evaluator& e, Given x) {
-    const Array& source = toArray(e.context, x[0]);
-    Array made = stretch(e.context, source, checkedShape(e.context, x[1]));
+    Array made = stretch(e.context, toArray(e.context, x[0]), checkedShape(e.context, x[1]));
     made.readOnly = true;
-    // NumPy's copy of it has the repeated axes innermost.
-    made.permuted = made.permuted || (source.rank() > 0 && made.sizes != source.sizes);
     return keepView(e.context, std::move(made));
   });
   builtins.add("broadcast_shapes", "*shapes", [](Evaluator& e, Given x) {

@@ -244,7 +244,8 @@ Values LoopState::finish(const Control* loop, Expr ran) {
     const Storage* fresh = storageOf(carry.next);
     if (ran && carry.initial.is<Array>() && carry.storage() != nullptr && fresh->birth > birth_ &&
         fresh->aliases.empty()) {
-      storageOf(carry.result)->standsFor = {{~ran, carry.initial.as<Array>()}};
+      storageOf(carry.result)->standsFor = {{~ran, carry.initial.as<Array>()},
+                                            {ran, carry.next.as<Array>()}};
     }
     const Expr first = carry.initial.number();
     const Expr next = carry.next.number();

@@ -43,14 +43,15 @@ Value like(Context& context, Value model, Values items) {
 
 /// Whether two arrays are one object, where run-time paths may have made either stand for others.
 Expr isSameArray(Context& context, const Array* a, const Array* b) {
-  if (a == b || !a->storage->mayBe(*b->storage)) return boolean(a == b);
+  if (a == b) return boolean(true);
   context.spend();
   const auto standsIn = [](const Array* array) {
     const Storage& storage = *array->storage;
     return array->parent == nullptr && (storage.isCarried || !storage.standsFor.empty());
   };
   if (!standsIn(a) || (standsIn(b) && a->storage->birth < b->storage->birth)) std::swap(a, b);
-  if (!standsIn(a)) return boolean(false);
+  if (!standsIn(a) || (a->storage->standsFor.empty() && !a->storage->mayBe(*b->storage)))
+    return boolean(false);
   if (a->storage->standsFor.empty())
     context.needStatic("'is' cannot tell which grid a run-time loop leaves in a variable");
   Expr same = boolean(false);
@@ -60,7 +61,10 @@ Expr isSameArray(Context& context, const Array* a, const Array* b) {
 }
 
 Expr isSame(Context& context, Value a, Value b) {
-  if (a.is<Array>() && b.is<Array>()) return isSameArray(context, a.as<Array>(), b.as<Array>());
+  if (a.is<Array>() && b.is<Array>()) {
+    const bool mayShare = a.as<Array>()->storage->mayBe(*b.as<Array>()->storage);
+    return mayShare ? isSameArray(context, a.as<Array>(), b.as<Array>()) : boolean(false);
+  }
   if (a.is<List>() && b.is<List>() && a != b &&
       a.as<List>()->storage->mayBe(*b.as<List>()->storage))
     context.needStatic("'is' cannot tell which list a run-time path leaves in a variable");
@@ -205,8 +209,9 @@ Value Evaluator::binary(Operator op, Value a, Value b) {
     return elementwise(context, both,
                        [&](Operands x) { return binaryElement(context, op, x[0], x[1]); });
   }
-  if ((op == Operator::Equal || op == Operator::NotEqual) && (a.is<Array>() || b.is<Array>())) {
-    const Value grid = a.is<Array>() ? a : b;
+  if (const Value grid = a.is<Array>() ? a : b;
+      (op == Operator::Equal || op == Operator::NotEqual) && grid.is<Array>() &&
+      grid.as<Array>()->rank() > 0) {
     return elementwise(context, {&grid, 1},
                        [&](Operands /*x*/) { return boolean(op == Operator::NotEqual); });
   }

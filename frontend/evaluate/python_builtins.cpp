@@ -187,8 +187,9 @@ void addPythonBuiltins(Builtins& builtins) {
     return convertedNumber(e.context, restOf(x[0]), Type::F64);
   });
   builtins.add("bool", "x=", [](Evaluator& e, Given x) { return truthOf(e.context, x[0]); });
-  builtins.add("str", "x",
-               [](Evaluator& e, Given x) { return textValue(textOf(e.context, x[0])); });
+  builtins.add("str", "x", [](Evaluator& e, Given x) {
+    return x[0].is<Text>() ? x[0] : textValue(textOf(e.context, x[0]));
+  });
   builtins.add("list", "items=", [](Evaluator& e, Given x) {
     return makeList(e.context, x[0].is<None>() ? Values() : e.expand(x[0]));
   });

@@ -34,8 +34,6 @@ class Resolver {
     /// The variables that a nested function reads, at times that cannot be foreseen.
     std::vector<int> captured;
     int loops = 0;
-    /// Whether it is a generator that may outlive the expression that makes it.
-    bool waits = false;
   };
 
   void open(Syntax& owner, bool isFunction) {
@@ -102,7 +100,7 @@ class Resolver {
         if (crossesFunction) outer.captured.push_back(name.slot);
         return;
       }
-      crossesFunction = crossesFunction || outer.isFunction || outer.waits;
+      crossesFunction = crossesFunction || outer.isFunction || outer.scope->waits;
       ++name.hops;
     }
   }
@@ -137,7 +135,7 @@ class Resolver {
     Syntax& firstSource = syntax.children[1].children[1];
     resolve(firstSource);
     open(syntax, false);
-    open_.back().waits = waits;
+    syntax.scope->waits = waits;
     for (const Syntax& clause : afterFirst(syntax)) declareTarget(clause[0]);
     for (Syntax& clause : afterFirst(syntax)) {
       for (Syntax& part : clause.children) {
@@ -148,25 +146,36 @@ class Resolver {
     open_.pop_back();
   }
 
-  void call(Syntax& syntax) {
-    const std::string& callee = syntax[0].text;
-    const bool keepsGenerators = callee == "zip" || callee == "enumerate" || callee == "map";
+  static bool isCallOf(const Syntax& syntax, std::string_view name) {
+    return syntax.form == Form::Call && syntax[0].form == Form::Name && syntax[0].text == name;
+  }
+
+  /// A generator among its arguments is used up by the call, unless that `waits` to be looped over.
+  void call(Syntax& syntax, bool waits) {
     for (Syntax& part : syntax.children) {
-      if (part.form == Form::Generator) {
-        comprehension(part, keepsGenerators);
+      if (part.form == Form::Generator && !waits) {
+        comprehension(part, false);
       } else {
-        resolve(part);
+        resolve(part, waits);
       }
     }
   }
 
-  void resolve(Syntax& syntax) {
+  /// One that need not wait is a list, but that over `grid` would be a grid.
+  void generator(Syntax& syntax, bool waits) {
+    waits = waits || isCallOf(syntax[1][1], "grid");
+    if (!waits) syntax.form = Form::Comprehension;
+    comprehension(syntax, waits);
+  }
+
+  void resolve(Syntax& syntax, bool waits = false) {
     const Form form = syntax.form;
     if (form == Form::Name) return lookUp(syntax);
     if (form == Form::Function) return function(syntax);
-    if (form == Form::Comprehension || form == Form::Generator)
-      return comprehension(syntax, form == Form::Generator);
-    if (form == Form::Call) return call(syntax);
+    if (form == Form::Comprehension) return comprehension(syntax, false);
+    if (form == Form::Generator) return generator(syntax, waits);
+    if (form == Form::Call)
+      return call(syntax, waits && (isCallOf(syntax, "zip") || isCallOf(syntax, "enumerate")));
     if (form == Form::Return && !open_.back().isFunction)
       fail(syntax, "'return' outside a function");
     if (form == Form::ImportAll && open_.size() > 1) fail(syntax, "'import *' inside a function");
@@ -178,7 +187,9 @@ class Resolver {
     }
     const int entered = form == Form::For || form == Form::While ? 1 : 0;
     open_.back().loops += entered;
-    for (Syntax& child : syntax.children) resolve(child);
+    const bool keepsValue =
+        form == Form::For || (form == Form::Assign && syntax[1].form == Form::Name);
+    for (Syntax& child : syntax.children) resolve(child, keepsValue && &child == &syntax[0]);
     open_.back().loops -= entered;
   }
 

@@ -25,7 +25,7 @@ void appendFormatted(std::string_view rest, Location location, Nodes& parts) {
     if (close == std::string_view::npos || parts.back().isMissing()) {
       fail(location, "a malformed field in an f-string");
     }
-    if (end < close) {
+    if (end < close && rest.substr(end, close - end) != "!s") {
       parts.back() = make(Form::Format, location, nodes(std::move(parts.back())),
                           std::string(rest.substr(end, close - end)));
     }

@@ -117,6 +117,8 @@ struct Scope {
   std::vector<std::string> names;
   std::unordered_map<std::string, int> slots;
   std::string docstring;
+  /// Of a generator that outlives its expression: one that a name holds, or that a loop is over.
+  bool waits = false;
 };
 
 /// For each variable of the enclosing scope, whether anything may still read its value.

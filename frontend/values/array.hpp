@@ -88,6 +88,8 @@ struct Array {
   [[nodiscard]] Expr identity() const { return parent == nullptr ? storage->identity : Expr(); }
   /// Whether an elementwise result of it is known to be in row-major order.
   [[nodiscard]] bool keepsOrder() const { return rank() < 2 || (storage->rowMajor && !permuted); }
+  /// The same for a copy, in which NumPy puts the axes that a read-only view repeats innermost.
+  [[nodiscard]] bool copyKeepsOrder() const { return keepsOrder() && (rank() < 2 || !readOnly); }
 };
 
 const Field* fieldOf(Grid grid);

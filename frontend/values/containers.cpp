@@ -45,8 +45,10 @@ class Stacker {
     }
     sizes.insert(sizes.end(), inner.begin(), inner.end());
     // A choice among the parts would compute all of them at each point.
-    constexpr std::size_t kMostChoices = 128;
-    if (elements.size() > kMostChoices) return filled(type, sizes, elements);
+    const std::size_t mostChoices = inner.empty() ? 1024 : 256;
+    const auto isSelected = [&](Expr size) { return context_.selectionOf(size) != nullptr; };
+    if (elements.size() > mostChoices && std::ranges::none_of(inner, isSelected))
+      return filled(type, sizes, elements);
     return *makeArray(context_, sizes, nest(elements, 0));
   }
 
@@ -220,7 +222,7 @@ const Array& toArray(Context& context, Value value, std::optional<Type> type) {
   if (const Array* array = value.as<Array>()) {
     if (!type || type == array->type) return *array;
     return *makeArray(context, array->sizes, cast(*type, fieldOf(context, *array)->element),
-                      array->keepsOrder());
+                      array->copyKeepsOrder());
   }
   if (const Expr number = value.number()) {
     const Type chosen = type.value_or(gridType(context, number.type()));

@@ -131,9 +131,16 @@ Merger::Merger(Context& context, Expr condition, bool lenient)
 bool Merger::isWorthSkipping(const Exprs& elements) const {
   if (condition_->has(kRead) || context_.inPrelude || context_.innermostAxis() != nullptr)
     return false;
-  const auto isLong = [](Grid grid) {
+  int rank = 0;
+  for (const Argument& argument : context_.graph.arguments)
+    rank = std::max(rank, static_cast<int>(argument.sizes.size()));
+  // A branch costs launches, and so more than a pass over the arguments.
+  const auto isLong = [&](Grid grid) {
+    const Exprs domain = grid->domain();
+    const auto varies = [](Expr extent) { return !extent.asInt(); };
     return grid->kind == GridKind::Reduce &&
-           std::ranges::any_of(grid->extents, [](Expr extent) { return !extent.asInt(); });
+           (std::ranges::count_if(domain, varies) > rank ||
+            (context_.variables.empty() && std::ranges::any_of(domain, hasAnyNumber)));
   };
   // The search stops at older branches, so that a chain of them takes linear time.
   std::unordered_set<Grid> seen;

@@ -109,11 +109,25 @@ class Merger {
       if (std::ranges::count_if(second_.outputs(), updatesIt) > 1) return false;
       for (const Sink& earlier : nest_.sinks) {
         if (nest_.baseOf(earlier.grid) != nest_.baseOf(base) || nest_.rank() == 0) continue;
-        const bool commute = earlier.write == later->write && later->write != Write::Distinct;
+        const bool commute = earlier.write == later->write && later->write != Write::Distinct &&
+                             (context_.machine.isGpu() || splitAlike(earlier, *later));
         if (!commute && !apart(earlier.indexes, later->indexes)) return false;
       }
     }
     return true;
+  }
+
+  /// A CPU has no atomics, and shares out each axis along which neither sink collides with itself.
+  /// Along those they must not collide with each other either.
+  [[nodiscard]] bool splitAlike(const Sink& a, const Sink& b) const {
+    Exprs common;
+    for (std::size_t d = 0; d < a.indexes.size(); ++d) {
+      if (a.indexes[d] == b.indexes[d]) common.push_back(a.indexes[d]);
+    }
+    std::vector<int> serial = collidingAxes(a.indexes, nest_.extents);
+    std::ranges::copy(collidingAxes(b.indexes, nest_.extents), std::back_inserter(serial));
+    return std::ranges::all_of(collidingAxes(common, nest_.extents),
+                               [&](int k) { return std::ranges::count(serial, k) > 0; });
   }
 
   [[nodiscard]] bool apart(const Exprs& a, const Exprs& b) const {

@@ -360,7 +360,7 @@ class NestEmitter {
     std::vector<int> outer = unrolls(0);
     outer.resize(rank);
     const std::vector<std::vector<int>> outerPoints = pointsOf(outer);
-    // A team's other lanes hold the same values.
+    // A team's other lanes hold the same values, or read what the first has just written.
     const Expr leads = builder_.isGpu() && width < phaseLanes()
                            ? eq(laneCoordinate(1, phaseLanes()), 0)
                            : boolean(true);
@@ -376,7 +376,8 @@ class NestEmitter {
       for (std::size_t n = 0; n < outerPoints.size(); ++n) {
         std::vector<int> steps = outerPoints[n];
         steps.insert(steps.end(), inner.begin(), inner.end());
-        Point at(builder_, {cursors_, interior_, wholeAxes_, share_.active, repeatsLastRow_}, steps,
+        Point at(builder_,
+                 {cursors_, interior_, wholeAxes_, share_.active & leads, repeatsLastRow_}, steps,
                  results_[n]);
         if (sums != nullptr || nest_.phases.empty()) at.loadWide(schedule_.wideReads, loaded);
         const std::size_t firstStore = stores.size();
@@ -391,8 +392,7 @@ class NestEmitter {
           const Expr value = builder_.lower(at(sink.value));
           // What a lane past the end keeps in its registers goes nowhere.
           const bool isPrivate = builder_.bufferOf(sink.grid)->place == Place::Owned;
-          const Expr mask =
-              builder_.lower(at(sink.mask) & (isPrivate ? boolean(true) : at.live() & leads));
+          const Expr mask = builder_.lower(at(sink.mask) & (isPrivate ? boolean(true) : at.live()));
           stores.push_back(storeOf(sink, builder_.lower(at(sink.indexes[0])), value, mask, width));
         }
         for (const std::vector<std::size_t>& run : schedule_.wideSinks) {

@@ -30,6 +30,7 @@ Point::Point(KernelBuilder& builder, const Position& position, const std::vector
     done_[axis(static_cast<int>(k))] = point;
     live_ = live_ & inside_.emplace_back(inside);
     readable_.push_back(repeats ? boolean(true) : inside);
+    if (cursor.begin) skewed_ = static_cast<int>(k);
   }
   done_.insert(results.begin(), results.end());
 }
@@ -43,12 +44,13 @@ Expr Point::operator()(Expr expr) {
   for (const Expr operand : expr->operands) operands.push_back((*this)(operand));
   if (expr.op() == Op::Check) operands[1] = operands[1] | ~live_;
   if (expr.op() == Op::Read && !live_.isTrue()) {
-    // A tile has room round it, and a full mask bounds each axis that it names.
+    // A tile has room round it, and a full mask bounds each axis that it names, from 0 on.
     const bool isFull = builder_.needsNoMask(expr->grid());
     const bool isInTile = isFull && builder_.bufferOf(expr->grid())->place != Place::Global;
     // A read that ignores an axis needs no mask for it, and can be shared along it.
     for (const int k : isInTile ? std::vector<int>() : axesIn(expr)) {
-      if (!isFull || !uses(expr->mask(), axis(k))) operands[0] = operands[0] & readable_[k];
+      if (!isFull || k == skewed_ || !uses(expr->mask(), axis(k)))
+        operands[0] = operands[0] & readable_[k];
     }
   }
   const Expr result = withOperands(expr, std::move(operands));

@@ -46,6 +46,7 @@ class Point {
   const ExprMap& interior_;
   ExprMap done_;
   Exprs inside_, readable_;
+  int skewed_ = -1;  ///< the axis whose first lanes lie before its start
   Expr live_;
 };
 

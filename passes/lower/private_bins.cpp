@@ -133,7 +133,11 @@ class BinEmitter {
     const Expr value = read(target.bins, Exprs{axis(0) * target.pitch + offsetIn(target, indexes)});
     const KernelBuilder::Placement to = builder_.placementOf(target.output);
     builder_.bufferOf(to.memory)->readOnly = false;
-    nest.sinks.push_back({to.memory, {to.offset(indexes)}, value, boolean(true), write_});
+    // A GPU's atomic addition of an unused bin would flush a subnormal that is there.
+    const Expr isUsed = builder_.isGpu() && value.type() == Type::F32
+                            ? ne(bitcast(Type::U32, value), bitcast(Type::U32, nothing(target)))
+                            : boolean(true);
+    nest.sinks.push_back({to.memory, {to.offset(indexes)}, value, isUsed, write_});
     std::vector<bool> serial(nest.extents.size());
     serial[0] = target.output->rank() > 0;
     mergeAxes(nest, serial);

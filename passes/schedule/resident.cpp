@@ -51,7 +51,10 @@ class ResidentAnalysis {
   bool addOutputs(const Item& item) {
     if (item.stages.size() != 1) return false;
     const Nest& nest = item.stages[0];
-    bool fits = nest.rank() > 0 || nest.phases.size() <= 1;
+    // Each takes shared memory, beside the tiles that have a budget.
+    constexpr std::size_t kMostReductions = 64;
+    for (const Phase& phase : nest.phases) reductions_ += phase.reductions.size();
+    bool fits = (nest.rank() > 0 || nest.phases.size() <= 1) && reductions_ <= kMostReductions;
     nest.forEachLevel(
         [&](const Exprs& domain, const Exprs& /*expressions*/, const std::vector<Sink>& sinks) {
           fits = fits && context_.knownAtCall(product(domain));
@@ -79,6 +82,7 @@ class ResidentAnalysis {
   Context& context_;
   LoopKernel kernel_{.isResident = true};
   Expr points_ = 0;
+  std::size_t reductions_ = 0;
 };
 
 }  // namespace

@@ -7,6 +7,8 @@ import gridfuse
 import numpy as np
 import pytest
 
+from tests.differential.case import fenced
+
 PROGRAMS = """
 def pointwise(a, b):
     return a * b + 1, where(a > b, a, b)
@@ -396,3 +398,42 @@ def test_a_widely_dilated_filter_needs_no_padded_copy():
     text = "def f(x, w):\n    return conv2d(x, w, padding=10**6, dilation=10**6)\n"
     given = np.ones((1, 8, 5, 5), np.float32), np.ones((64, 8, 3, 3), np.float32)
     np.testing.assert_array_equal(gridfuse.compile(text, device="cpu").f(*given), 8)
+
+
+def test_scatters_whose_rows_cross_do_not_race():
+    text = """
+def f(totals, index):
+    rows = arange(len(totals))[:, None]
+    add.at(totals, (rows, index), 1)
+    add.at(totals, (len(totals) - 1 - rows, index), 1)
+"""
+    function = gridfuse.compile(text, device="cpu").f
+    totals, index = np.zeros((2, 8), int), np.arange(2_000_000).reshape(2, -1) % 8
+    for _ in range(15):
+        function(totals, index)
+    np.testing.assert_array_equal(totals, 15 * 250_000)
+
+
+def test_a_streamed_row_reads_nothing_before_a_padded_grid():
+    text = "def f(a):\n    y = pad(a, ((1, 1), (0, 0))) * 2\n    return y, y.sum(1)\n"
+    a = fenced(3601 * 3601, np.dtype("float32")).reshape(3601, 3601)
+    np.testing.assert_array_equal(gridfuse.compile(text, device="cpu").f(a)[1][1:-1], 7202)
+
+
+def test_unused_bins_leave_subnormals_alone(device):
+    function = gridfuse.compile("def f(a, i):\n    add.at(a, i, 1)\n", device=device).f
+    a = np.full(3, 1e-39, np.float32)
+    function(a, np.zeros(20_000, int))
+    np.testing.assert_array_equal(a, np.float32([20_000, 1e-39, 1e-39]))
+
+
+def test_a_loop_of_many_sums_is_not_resident(cuda):
+    text = """
+def f(x, n):
+    s = 0.0
+    for i in range(n):
+        x = x + x.T
+        s = s + sum([abs(x - k * s).sum() for k in list(range(70))]) * 1e-9
+    return s
+"""
+    assert "resident" not in gridfuse.compile(text, device=cuda).f.explain(np.ones((9, 9)), 9)

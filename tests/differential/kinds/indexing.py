@@ -118,7 +118,7 @@ def twin_updates(b, v):
         *["add.at({0}, (arange(len({1})) * {2} + 1) % len({1}), {1})"] * 2,
         *("{0}[{2} % len({1})] += {1}[0]", "{0}[1:] = {0}[:-1] + {2}", "{0}[::{2}] = {1}[-1]"),
     )
-    lines = [form.format(name, x, k) for name, k in ((v, 2), ("twin", 3))]
+    lines = [form.format(name, x, k) for name, k in ((v, 2), (b.choice("twin", "twin", v), 3))]
     if b.chance(0.3):
         lines = [block("for _ in range(n):", lines)]
     return "\n".join([f"{v}, twin = {start}, {start}", *lines, f"{v} = stack(({v}, twin))"])
