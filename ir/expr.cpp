@@ -126,6 +126,13 @@ Expr foldInteger(Op op, Expr a, Expr b) {
   return {};
 }
 
+/// `x - x` under `abs(x) < limit`, which is what remains of a zero that carried a gradient.
+bool isZeroIfFinite(Expr condition, Expr value) {
+  return value.op() == Op::Sub && value.operand(0) == value.operand(1) &&
+         condition.op() == Op::Lt && condition.operand(0).op() == Op::Abs &&
+         condition.operand(0).operand(0) == value.operand(0);
+}
+
 /// Whether a cast from `from` to `to` keeps every value, and its kind.
 bool widens(Type from, Type to) {
   if (isFloat(from) != isFloat(to)) return false;
@@ -227,6 +234,7 @@ Expr select(Expr condition, Expr ifTrue, Expr ifFalse) {
     return select(condition, Complex::of(ifTrue), Complex::of(ifFalse)).joined();
   }
   if (condition.op() == Op::Not) return select(condition.operand(0), ifFalse, ifTrue);
+  if (isZeroIfFinite(condition, ifTrue) && equalsConstant(ifFalse, 0)) return ifFalse;
   if (ifFalse.isFalse()) return condition & ifTrue;
   if (ifTrue.isTrue()) return condition | ifFalse;
   if (ifTrue.op() == Op::Select && ifTrue.operand(0) == condition) ifTrue = ifTrue.operand(1);

@@ -72,7 +72,10 @@ def survey(case, device):
     with tempfile.TemporaryDirectory() as folder:
         with mock.patch.dict(os.environ, case.settings(), GRIDFUSE_DUMP_DIR=folder):
             function = gridfuse.compile(case.text(), device=device).f
-            report = json.loads(function.explain_as("json", *case.fresh_arguments()))
+            try:
+                report = json.loads(function.explain_as("json", *case.fresh_arguments()))
+            except gridfuse.CompileError:  # the comparison has judged that already
+                return set()
         dumps = {path.stem.split("-", 2)[2]: path.read_text() for path in Path(folder).iterdir()}
     found = {
         (heading, name)

@@ -215,3 +215,9 @@ def f(a: 'f64[4, 6, 2]', b: 'f64[2, 4, 2]'):
     names = dict(vars(np))
     exec(text, names)
     np.testing.assert_allclose(gridfuse.compile(text, device="cpu").f(a, b), names["f"](a, b))
+
+
+def test_what_only_a_gradient_needs_is_not_computed(backend, dumps):
+    text = "def f(a, index, values):\n    maximum.at(a, index, values)\n    return a"
+    checked(text, backend, whole_numbers(9), np.arange(99) % 9, whole_numbers(99))
+    assert "+=" not in dumps("fused")

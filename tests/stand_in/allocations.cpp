@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <set>
 
 #include "tests/stand_in/stand_in.h"
@@ -12,7 +13,7 @@ namespace {
 
 struct Allocations {
   Handles<CUmemoryPool, CUdevice> pools;
-  std::set<CUdeviceptr> live;
+  std::map<CUdeviceptr, std::size_t> live;  ///< with their sizes
   /// Those made during a capture.
   std::set<CUdeviceptr> ofGraphs;
 };
@@ -23,7 +24,7 @@ Allocations& allocations() {
 }
 
 CUdeviceptr allocate(std::size_t size) {
-  return *allocations().live.insert(state().memory.allocate(size)).first;
+  return allocations().live.emplace(state().memory.allocate(size), size).first->first;
 }
 
 }  // namespace
@@ -33,6 +34,14 @@ using namespace gridfuse::stand_in;
 
 long standInLiveAllocations() {
   return inspect([] { return std::ssize(allocations().live); });
+}
+
+CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
+  return call([&] {
+    currentDevice();
+    *free = *total = std::size_t{1} << 40;
+    for (const auto& [address, size] : allocations().live) *free -= size;
+  });
 }
 
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {

@@ -54,6 +54,14 @@ def test_gradient(device, loss, x, expected):
     np.testing.assert_allclose(f(np.float32(x)), np.float32(expected), rtol=1e-6, strict=True)
 
 
+def test_gradients_by_constant_grids(device):
+    lines = [f"x = array({x}, f32); all += [grad({loss}, x)]" for loss, x, _ in CASES]
+    text = "def f(narrow):\n all = []\n " + "\n ".join(lines) + "\n return all"
+    gradients = gridfuse.compile(text, device=device).f(np.float32([]))
+    for got, (loss, _, expected) in zip(gradients, CASES, strict=True):
+        np.testing.assert_allclose(got, np.float32(expected), 1e-6, err_msg=loss, strict=True)
+
+
 def test_equal_grids_have_gradients_of_their_own(device):
     text = "def f(x):\n    a = 2 * x\n    b = 2 * x\n    return grad(sum(a * b), a)"
     assert gridfuse.compile(text, device=device).f(np.float32([1, 3])).tolist() == [2, 6]
