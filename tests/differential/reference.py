@@ -195,7 +195,7 @@ def exact_scope():
     for name in ("softplus", "gelu"):
         scope[name] = through_f64(getattr(torch.nn.functional, name))
     scope |= {"grid": grid, "sum": sum_of, "bfloat16": BF16.type, "matmul": accurate_matmul}
-    for name in (*SUMS, "clip", "prod", "cumprod", "var"):
+    for name in (*SUMS, "clip", "prod", "cumprod", "var", "sign"):
         scope[name] = keeping_bf16(scope[name])
     scope["diff"] = rounding_once(np.diff)
     scope["sliding_window_view"] = np.lib.stride_tricks.sliding_window_view
