@@ -338,8 +338,8 @@ std::optional<std::pair<Value, Expr>> Evaluator::fold(Op combine, const Generato
     const Resumed resumed(*this, generator);
     passes = enterClauses(generator, false);
     element = evaluate((*generator.syntax)[0]);
-    // Python orders tuples by their first items, and joins them in a sum.
-    if (itemsOf(context, element) != nullptr && (!overGrid || combine != Op::Add)) {
+    // Python orders tuples by their first items.
+    if (itemsOf(context, element) != nullptr && combine != Op::Add && combine != Op::Mul) {
       undo();
       return std::nullopt;
     }

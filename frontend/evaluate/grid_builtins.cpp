@@ -118,7 +118,7 @@ Value fold(Evaluator& evaluator, Given given) {
 Value orderedLike(Evaluator& /*evaluator*/, Given given) {
   const Array& made = *given[0].as<Array>();
   for (const Value model : given[1].as<Tuple>()->items) {
-    if (made.rank() > 1 && model.is<Array>() && !model.as<Array>()->keepsOrder())
+    if (made.rank() > 1 && model.is<Array>() && !model.as<Array>()->copyKeepsOrder())
       made.storage->rowMajor = false;
   }
   return given[0];
@@ -272,6 +272,7 @@ void addGridBuiltins(Builtins& builtins) {
   builtins.add("_stretch", "a shape", [](Evaluator& e, Given x) {
     Array made = stretch(e.context, toArray(e.context, x[0]), checkedShape(e.context, x[1]));
     made.readOnly = true;
+    made.repeats = made.repeats || (made.parent->rank() > 0 && made.sizes != made.parent->sizes);
     return keepView(e.context, std::move(made));
   });
   builtins.add("broadcast_shapes", "*shapes", [](Evaluator& e, Given x) {

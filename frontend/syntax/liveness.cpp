@@ -1,5 +1,6 @@
 #include "frontend/syntax/liveness.hpp"
 
+#include <algorithm>
 #include <ranges>
 #include <span>
 #include <utility>
@@ -9,6 +10,11 @@ namespace {
 
 void include(LiveSet& live, const LiveSet& more) {
   for (std::size_t slot = 0; slot < live.size(); ++slot) live[slot] = live[slot] || more[slot];
+}
+
+bool hasGenerator(const Syntax& syntax) {
+  return syntax.form == Form::Generator ? syntax.scope->waits
+                                        : std::ranges::any_of(syntax.children, hasGenerator);
 }
 
 /// Walks statements backwards, turning what is live after each into what is live before it.
@@ -82,7 +88,7 @@ class LivenessFinder {
     statement.liveness = std::make_shared<Liveness>(Liveness{live, live});
     Liveness* const outer = std::exchange(loop_, statement.liveness.get());
     const bool isFor = statement.form == Form::For;
-    if (!isFor) use(statement[0], 0, loop_->atHead);
+    if (!isFor || hasGenerator(statement[0])) use(statement[0], 0, loop_->atHead);
 
     // One walk finds what is live at the head. Only what is inside the body needs a second, and
     // leaving that out while an outer loop is on its first keeps nests from being exponential.

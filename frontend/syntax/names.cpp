@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 #include <span>
+#include <utility>
 
 #include "frontend/syntax/annotation.hpp"
 #include "frontend/syntax/liveness.hpp"
@@ -100,7 +101,8 @@ class Resolver {
         if (crossesFunction) outer.captured.push_back(name.slot);
         return;
       }
-      crossesFunction = crossesFunction || outer.isFunction || outer.scope->waits;
+      crossesFunction =
+          crossesFunction || outer.isFunction || (outer.scope->waits && !inLoopSource_);
       ++name.hops;
     }
   }
@@ -189,11 +191,19 @@ class Resolver {
     open_.back().loops += entered;
     const bool keepsValue =
         form == Form::For || (form == Form::Assign && syntax[1].form == Form::Name);
-    for (Syntax& child : syntax.children) resolve(child, keepsValue && &child == &syntax[0]);
+    for (Syntax& child : syntax.children) {
+      const bool isValue = keepsValue && &child == &syntax[0];
+      const bool outer =
+          std::exchange(inLoopSource_, inLoopSource_ || (isValue && form == Form::For));
+      resolve(child, isValue);
+      inLoopSource_ = outer;
+    }
     open_.back().loops -= entered;
   }
 
   std::vector<OpenScope> open_;
+  /// A generator there lasts only as long as its loop, which liveness knows.
+  bool inLoopSource_ = false;
 };
 
 }  // namespace

@@ -145,6 +145,7 @@ Array viewOf(Context& context, const Array& parent, Exprs sizes, Exprs indexes) 
              .sizes = std::move(sizes),
              .readOnly = parent.readOnly || (parent.isScalar && !parent.storage->isArgument),
              .permuted = parent.permuted,
+             .repeats = parent.repeats,
              .parent = &parent,
              .indexes = std::move(indexes)};
   int lastAxis = 0;

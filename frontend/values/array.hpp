@@ -70,6 +70,8 @@ struct Array {
   bool readOnly = false;
   /// Whether its axes may be in another order than the storage's.
   bool permuted = false;
+  /// Whether it is what `broadcast_to` gave, or a view of that.
+  bool repeats = false;
 
   /// A view's element is `parent[indexes]` where `mask` holds. `checks` is True, inside the checks
   /// that an access must pass.
@@ -88,8 +90,8 @@ struct Array {
   [[nodiscard]] Expr identity() const { return parent == nullptr ? storage->identity : Expr(); }
   /// Whether an elementwise result of it is known to be in row-major order.
   [[nodiscard]] bool keepsOrder() const { return rank() < 2 || (storage->rowMajor && !permuted); }
-  /// The same for a copy, in which NumPy puts the axes that a read-only view repeats innermost.
-  [[nodiscard]] bool copyKeepsOrder() const { return keepsOrder() && (rank() < 2 || !readOnly); }
+  /// The same for a copy, in which NumPy puts the axes that a broadcast repeats innermost.
+  [[nodiscard]] bool copyKeepsOrder() const { return keepsOrder() && (rank() < 2 || !repeats); }
 };
 
 const Field* fieldOf(Grid grid);

@@ -292,15 +292,15 @@ void formWalks(Program& program, Context& context) {
       std::ranges::copy(items[second].stages, std::back_inserter(region.stages));
       // LLVM takes more than linear time over one long kernel.
       constexpr std::size_t kMostOutputs = 96;
-      if (region.outputs().size() > kMostOutputs) return std::nullopt;
+      const Grids outputs = region.outputs();
+      if (outputs.size() > kMostOutputs) return std::nullopt;
       region.staged.clear();
-      for (const Grid grid : region.outputs()) {
-        if (dependences.isNeededOutside(grid, first, second)) {
-          // Memory cannot hold both it and the update that replaces it.
-          if (std::ranges::count(region.outputs(), grid, &GridNode::base) > 0) return std::nullopt;
-        } else if (grid->base == nullptr) {
-          region.staged.push_back(grid);
-        }
+      for (const Grid grid : outputs) {
+        const bool isNeeded = dependences.isNeededOutside(grid, first, second);
+        // Its memory can serve only one: those who need it, or one update that replaces it.
+        if (std::ranges::count(outputs, grid, &GridNode::base) > (isNeeded ? 0 : 1))
+          return std::nullopt;
+        if (!isNeeded && grid->base == nullptr) region.staged.push_back(grid);
       }
       const std::optional<Walk> walk = planWith(region, context, tuned);
       const bool fits =

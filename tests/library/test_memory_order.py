@@ -22,11 +22,17 @@ IN_OTHER_ORDERS = """
     vecdot(c.T, c.T)
     cross(b, b, axis=0)
     array(broadcast_to(b[0], (3, 4)))
+    concatenate([broadcast_to(b[0], (3, 4))] * 2)
+    nextafter(a, 9)
 """
 ROW_MAJOR = """
     concatenate((b, b))
     stack((b, b), -1)
     pad(b, 1)
+    pad(b, 1, mode="edge")
+    roll(b, 1, 0) + tile(b[0], (3, 1))
+    column_stack((b[0], b[1]))
+    b + broadcast_to(b[0], b.shape)
     cumsum(b, 0)
     einsum("ij,kj->ik", b, b)
     a @ b.T
