@@ -56,6 +56,8 @@ struct Context {
   ExprMap arguments;
   /// The loops that must run in the plan.
   std::unordered_set<const Control*> rounds;
+  /// The most shared memory that a GPU's walk may be estimated to take.
+  std::int64_t walkTileBytes = 63 << 10;
   /// What `knownAtCall` has found so far.
   mutable std::unordered_map<Expr, bool> areKnown;
 

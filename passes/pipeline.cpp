@@ -74,6 +74,29 @@ std::vector<ProgramVersion> fuseVersions(const Graph& graph, Context& context, c
   }
 }
 
+/// What a block may have, less a little for the code generator's own needs.
+std::int64_t sharedBytesOf(const Machine& gpu) {
+  constexpr std::pair<int, int> kKibibytes[] = {{120, 99}, {90, 227}, {89, 99}, {87, 163},
+                                                {86, 99},  {80, 163}, {0, 64}};
+  const auto isReached = [&](const auto& row) { return row.first <= gpu.computeCapability; };
+  return std::int64_t{std::ranges::find_if(kKibibytes, isReached)->second - 1} << 10;
+}
+
+/// How much shared memory a walk takes is known only once it is lowered.
+Lowered planWithinSharedMemory(const Graph& graph, Context start, const Trace& trace) {
+  const auto fits = [&](const Kernel& kernel) {
+    std::int64_t bytes = 0;
+    for (const Buffer* buffer : kernel.buffers)
+      bytes += buffer->place == Place::Tile ? buffer->count * bytesOf(buffer->type) : 0;
+    return !start.machine.isGpu() || bytes <= sharedBytesOf(start.machine);
+  };
+  for (;; start.walkTileBytes = start.walkTileBytes * 2 / 3) {
+    Context context = start;
+    Lowered lowered = planProgram(graph, fuseVersions(graph, context, trace), context);
+    if (std::ranges::all_of(lowered.kernels, fits) || start.walkTileBytes < 1024) return lowered;
+  }
+}
+
 Context contextFor(const Graph& graph, const Machine& machine, std::uint64_t scheduleSeed) {
   Context context{machine, graph.facts, Choices(scheduleSeed)};
   const auto add = [&](Expr symbol) {
@@ -97,7 +120,7 @@ Lowered lower(Graph graph, const Machine& machine, const Trace& trace, std::uint
   context.learnCounters(graph);
   guardLayouts(graph);
 
-  Lowered lowered = planProgram(graph, fuseVersions(graph, context, trace), context);
+  Lowered lowered = planWithinSharedMemory(graph, std::move(context), trace);
   if (trace.dump) {
     std::string text;
     for (const Kernel& kernel : lowered.kernels) text += print(kernel) + "\n";

@@ -77,8 +77,9 @@ void collectSources(const Module& module, std::vector<const SourceFile*>& source
 Parameter describe(const Syntax& syntax) {
   Parameter parameter{.name = syntax.text,
                       .hasDefault = !syntax[0].isMissing() || syntax.passing == Passing::Rest};
+  if (syntax.passing == Passing::Rest) parameter.kind = ValueKind::Tuple;
   const std::optional<Annotation> annotation = annotationOf(syntax);
-  if (!annotation) return parameter;
+  if (!annotation || syntax.passing == Passing::Rest) return parameter;
   parameter.kind = annotation->isNumber ? ValueKind::Number : ValueKind::Array;
   parameter.type = annotation->type;
   if (!annotation->sizes ||

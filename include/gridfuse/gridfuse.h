@@ -251,7 +251,7 @@ GRIDFUSE_API gridfuse_status gridfuse_find(const gridfuse_program* program, cons
 typedef struct gridfuse_parameter {
   const char* name;
   int has_default;
-  gridfuse_kind kind; /* from its annotation: ARRAY or NUMBER; NONE if it has none */
+  gridfuse_kind kind; /* from its annotation: ARRAY or NUMBER, or else NONE; TUPLE for *args */
   gridfuse_type type;
   int rank;                 /* -1 if the annotation gives no sizes */
   const char* const* sizes; /* each a decimal constant, a name, or "" for anything else */

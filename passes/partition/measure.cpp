@@ -10,7 +10,7 @@
 namespace gridfuse::partition {
 namespace {
 
-/// Doubles hold every index exactly, and do not wrap.
+/// Doubles hold every index of a real array exactly, and do not wrap.
 struct Range {
   double low = -INFINITY;
   double high = INFINITY;
@@ -66,6 +66,10 @@ Range fitted(Range range, Type type) {
   if (isFloat(type)) return kAnyFloat;
   const Range whole{Scalar::ofFloat(type, type == Type::Bool ? 0 : -INFINITY).asFloat(),
                     Scalar::ofFloat(type, INFINITY).asFloat()};
+  // An end that has been rounded says nothing, as a later difference may cancel it.
+  constexpr double kExact = 0x1p53;
+  if (std::abs(range.low) >= kExact) range.low = whole.low;
+  if (std::abs(range.high) >= kExact) range.high = whole.high;
   return range.low < whole.low || range.high > whole.high ? whole : Range{range.low, range.high};
 }
 

@@ -55,6 +55,8 @@ std::optional<int> wholeAxis(Grid scatter, int dimension) {
   if (index.op() != Op::Axis || scatter->extents[index->axis()] != scatter->sizes[dimension]) {
     return std::nullopt;
   }
+  // A diagonal does not cover its grid.
+  if (std::ranges::count(scatter->indexes, index) > 1) return std::nullopt;
   return index->axis();
 }
 

@@ -172,7 +172,7 @@ std::optional<Walk> planWith(const Item& region, const Context& context, Choices
   const auto attempt = [&](std::optional<Item> stages) {
     std::optional<Walk> walk =
         stages ? WalkPlanner(std::move(*stages), context.facts).run() : std::nullopt;
-    return walk && chooseTile(*walk, context.machine, choices) ? std::move(walk) : std::nullopt;
+    return walk && chooseTile(*walk, context, choices) ? std::move(walk) : std::nullopt;
   };
   if (!context.machine.isGpu()) return attempt(region);
   // A GPU hides a gather's latency with more threads than have room for rings.

@@ -78,7 +78,7 @@ struct Walk {
 };
 
 /// Fills in the tile, if one fits.
-bool chooseTile(Walk& walk, const Machine& machine, Choices& choices);
+bool chooseTile(Walk& walk, const Context& context, Choices& choices);
 
 /// Nothing if the stages do not read each other at constant offsets, or no tile fits.
 std::optional<Walk> planWalk(const Item& region, Context& context);

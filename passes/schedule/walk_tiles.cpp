@@ -15,8 +15,6 @@ namespace {
 constexpr int kHostSlack = 128;
 constexpr std::int64_t kFirstCacheBytes = 40 << 10;
 constexpr std::int64_t kSecondCacheBytes = 640 << 10;
-// The most that every GPU has.
-constexpr std::int64_t kGpuTileBytes = 63 << 10;
 // For indexes, masks and values in the making.
 constexpr int kSpareRegisters = 32;
 // Longer loops take long to compile, and miss the instruction cache.
@@ -113,7 +111,7 @@ std::int64_t sharedBytesFor(const Walk& walk, const GpuShape& shape) {
   return (bytes + 16) * shape.unroll * shape.lanes * shape.middleLanes;
 }
 
-bool takeFirstThatFits(Walk& walk, const std::vector<GpuShape>& shapes) {
+bool takeFirstThatFits(Walk& walk, const std::vector<GpuShape>& shapes, std::int64_t tileBytes) {
   double cost = 0;
   for (const Nest& nest : walk.region.stages) cost += operationsIn(nest.expressions());
   // A clamped read picks among the elements that it may mean.
@@ -136,12 +134,11 @@ bool takeFirstThatFits(Walk& walk, const std::vector<GpuShape>& shapes) {
     return cover(last, shape.lanes, shape.unroll) &&
            (!walk.hasMiddle() || cover(last - 1, shape.middleLanes, shape.middleUnroll)) &&
            cost * shape.unroll * shape.middleUnroll * shape.rows <= kMaxLoopCost &&
-           registersFor(walk, shape) <= shape.registers &&
-           sharedBytesFor(walk, shape) <= kGpuTileBytes;
+           registersFor(walk, shape) <= shape.registers && sharedBytesFor(walk, shape) <= tileBytes;
   });
 }
 
-bool chooseGpuTile(Walk& walk, Choices& choices) {
+bool chooseGpuTile(Walk& walk, Choices& choices, std::int64_t tileBytes) {
   // Without a halo the last axis may be a few channels, and nests share their rows as well.
   if (walk.halo(walk.rank - 1) == 0) return false;
   std::vector<GpuShape> shapes{{32, 4, 1, 1, 3, 3, 200},
@@ -154,7 +151,7 @@ bool chooseGpuTile(Walk& walk, Choices& choices) {
   }
   if (walk.walked < 0) shapes = {{32, 8, 1, 1, 1, 0, 230}, {32, 4, 1, 1, 1, 0, 230}};
   std::ranges::rotate(shapes, shapes.begin() + choices.pick(0, {1, 2, 3}) % std::ssize(shapes));
-  return takeFirstThatFits(walk, shapes);
+  return takeFirstThatFits(walk, shapes, tileBytes);
 }
 
 }  // namespace
@@ -190,10 +187,11 @@ bool Walk::onlyLoads(std::size_t stage) const {
   });
 }
 
-bool chooseTile(Walk& walk, const Machine& machine, Choices& choices) {
+bool chooseTile(Walk& walk, const Context& context, Choices& choices) {
   for (const auto list : {&Walk::tile, &Walk::lanes, &Walk::unroll})
     (walk.*list).assign(walk.rank, 1);
-  return machine.isGpu() ? chooseGpuTile(walk, choices) : chooseHostTile(walk, machine, choices);
+  return context.machine.isGpu() ? chooseGpuTile(walk, choices, context.walkTileBytes)
+                                 : chooseHostTile(walk, context.machine, choices);
 }
 
 }  // namespace gridfuse::passes

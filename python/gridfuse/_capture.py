@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 import itertools
 import math
 import re
@@ -116,7 +117,7 @@ class _Writer:
         raise AssertionError
 
     def _declare(self, wanted: str, expression: str, in_use: bool = False) -> str:
-        if expression == wanted:
+        if expression == wanted and (in_use or wanted not in self._local_names):
             return wanted
         name, new = self._claim(wanted, expression, in_use)
         if new:
@@ -162,6 +163,8 @@ class _Writer:
         if values:
             self._attribute(function, "__defaults__")
             self._attribute(function, "__kwdefaults__")
+        keywords = function.__kwdefaults__ or {}
+        self._result.bindings += [(keywords, name, value) for name, value in keywords.items()]
         for default, value in zip(defaults, values, strict=True):
             text = self._expression_at(helper.source, default, value)
             if text != ast.unparse(default):
@@ -187,6 +190,10 @@ class _Writer:
                     chain[used], f"'{ast.unparse(chain[used])}' is not defined"
                 )
             value = self._attribute(value, attribute)
+        if isinstance(getattr(chain[used], "ctx", None), ast.Store):
+            raise helper.source.error(
+                chain[used], "cannot assign to a Python object: return the value"
+            )
         wanted = ast.unparse(chain[used]).replace(".", "_")
         expression = self._expression_at(helper.source, chain[used], value)
         declared = self._declare(wanted, expression, in_use=used == 0)
@@ -228,7 +235,7 @@ class _Writer:
         if numpy and isinstance(value, numpy.dtype):
             return f"{_NUMPY}.{value.name}"
         if isinstance(value, float) and not math.isfinite(value):
-            return f"{value}".replace("inf", f"{_MATH}.inf").replace("nan", f"{_MATH}.nan")
+            return f"{'-' * (math.copysign(1, value) < 0)}{_MATH}.{abs(float(value))}"
         if isinstance(value, complex):
             parts = ", ".join(self._expression(float(part)) for part in (value.real, value.imag))
             return f"{_NUMPY}.complex({parts})"
@@ -249,13 +256,13 @@ class _Writer:
         if name := _library_name(value):
             self.library_names.add(name)
             return name
-        if callable(value) and _module_of(value).startswith("numpy."):
+        if callable(value) and _module_of(value).startswith("numpy.") and _is_at_home(value):
             raise _InexpressibleError(f"{_module_of(value)} is not in the language")
         if isinstance(value, FunctionType):
             return self._helper(value)
-        if isinstance(jitted := getattr(value, "_python_function", None), FunctionType):
-            return self._helper(jitted, value._source)
         if isinstance(value, Function):
+            if "_python_function" in vars(value):
+                return self._helper(vars(value)["_python_function"], vars(value)["_source"])
             raise _InexpressibleError("it belongs to another program. Call it outside this one")
         raise _InexpressibleError(
             f"it is a {type(value).__name__}. Pass arrays as arguments, "
@@ -305,15 +312,24 @@ def _library_name(value: object) -> str | None:
         return name
     if value is getattr(sys.modules.get("scipy.special"), "erf", None):
         return f"{_NUMPY}.erf"
-    if module == "math":
+    if module == "math" and _is_at_home(value):
         return f"{_MATH}.{name}"
-    if module.startswith(("numpy.linalg", "numpy.fft", "numpy.random")):
+    if module.startswith(("numpy.linalg", "numpy.fft", "numpy.random")) and _is_at_home(value):
         return f"{_NUMPY}.{module.split('.')[1]}.{name}"
     # By identity, since `numpy.polynomial`, `numpy.ma` and others give these names new meanings.
     homes = ("numpy", "numpy.lib.stride_tricks", "ml_dtypes")
     if any(getattr(sys.modules.get(home), name, None) is value for home in homes):
         return f"{_NUMPY}.{name}"
     return None
+
+
+def _is_at_home(value: object) -> bool:
+    """`functools.wraps` gives a function of the user's another one's module and name."""
+    if not isinstance(value, FunctionType | functools.partial):
+        return True
+    return (
+        getattr(sys.modules.get(_module_of(value)), getattr(value, "__name__", ""), None) is value
+    )
 
 
 def _module_of(value: object) -> str:

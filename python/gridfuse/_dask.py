@@ -81,7 +81,21 @@ def _real_leaves(values: Any) -> Iterator[Any]:
 
 def _as_real(array: Any) -> Any:
     """Stages take and give complex arrays with a last axis for their two parts."""
-    return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
+    if array.dtype.kind != "c":
+        return array
+    dtype = array.dtype.newbyteorder("=")
+    return array.map_blocks(
+        _pairs_in,
+        dtype,
+        new_axis=array.ndim,
+        chunks=(*array.chunks, (2,)),
+        meta=numpy.empty((0,) * (array.ndim + 1), numpy.finfo(dtype).dtype),
+    )
+
+
+def _pairs_in(chunk: Any, dtype: Any) -> Any:
+    native = _as_declared(numpy.shape(chunk), dtype, chunk)
+    return native[..., None].view(native.real.dtype)
 
 
 def _as_complex(pairs: Any) -> Any:

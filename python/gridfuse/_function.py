@@ -43,10 +43,14 @@ class Function(_native.Callable):
         self._backward_passes: dict[tuple[int, ...], Function] = {}
         self._used_as_numbers: dict[object, frozenset[int]] = {}
         self.__name__, self.__doc__, parameters = _native.describe(handle)
-        self._parameters = tuple(name for name, _ in parameters)
-        self._number_parameters = {name for name, is_number in parameters if is_number}
+        self._parameters = tuple(name for name, _, _ in parameters)
+        self._positional = [
+            name for name, *_ in itertools.takewhile(lambda p: not p[2], parameters)
+        ]
+        self._number_parameters = {name for name, is_number, _ in parameters if is_number}
         # For graphs that outlive a version of a `jit` function: what now takes this one's place.
         self._newest: Callable[[], Function] = lambda: self
+        self._last_in_graph: Function | None = None
         self._register()
         self._install(handle)
 
@@ -108,7 +112,7 @@ class Function(_native.Callable):
         """The gradients by some of the array arguments, given a last argument of seeds."""
         if arrays not in self._backward_passes:
             backward = CompiledFunction(self._program, _native.backward(self._handle, arrays))
-            backward._newest = lambda: self._newest()._backward(arrays)
+            backward._newest = lambda: (self._last_in_graph or self)._backward(arrays)
             self._backward_passes[arrays] = backward
         return self._backward_passes[arrays]
 

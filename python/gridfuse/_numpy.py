@@ -58,18 +58,26 @@ def written_copies(
         # The library would see this for itself, but not through a copy.
         if any(_overlaps(original, arrays) for original, _ in written):
             raise CallError("an argument that is assigned into overlaps another, or itself")
-    written += zip(arrays_in(originals.out), arrays_in(converted.out))
+    out = arrays_in(originals.out)
+    if any(_needs_copy(array) and _overlaps(array, out) for array in out):
+        raise CallError("an array of `out` overlaps another, or itself")
+    written += zip(out, arrays_in(converted.out))
     return [(original, copy) for original, copy in written if _needs_copy(original)]
 
 
 def _overlaps(array: Any, arrays: list[Any]) -> bool:
-    """Whether `array`, which is one of `arrays`, shares memory with another or is broadcast."""
+    """Whether `array`, which is one of `arrays`, shares memory with another or with itself."""
     if not isinstance(array, numpy.ndarray):
         return False
     sharing = sum(
         isinstance(other, numpy.ndarray) and numpy.shares_memory(array, other) for other in arrays
     )
-    return sharing > 1 or any(n > 1 and step == 0 for n, step in zip(array.shape, array.strides))
+    reach = array.itemsize
+    for step, n in sorted((abs(step), n) for step, n in zip(array.strides, array.shape) if n > 1):
+        if step < reach:
+            return array.size > 0
+        reach += step * (n - 1)
+    return sharing > 1
 
 
 def bfloat16() -> Any:

@@ -19,19 +19,27 @@ def settle(call: Call, outline: Callable[[], Call]) -> Call:
     """Makes numbers of the scalars that must be. `outline` gives the call for `Call.shapes`."""
     call = _annotated_as_numbers(call)
     items = leaves(call.values)
-    key = (call.keywords, *map(type, items))
+    key = (call.keywords, *map(_form, items))
     known = call.function._used_as_numbers
     if key not in known:
         scalars = frozenset(place for place, item in enumerate(items) if _is_scalar(item))
-        known[key] = (
-            _fewest_numbers(_annotated_as_numbers(outline()), scalars) if scalars else scalars
-        )
+        found = _fewest_numbers(_annotated_as_numbers(outline()), scalars) if scalars else scalars
+        if found is None:  # these values are wrong, and the next may be right
+            return call
+        known[key] = found
     return _with_numbers(call, known[key])
+
+
+def _form(leaf: object) -> object:
+    """What may decide which code a call reaches."""
+    if isinstance(leaf, str | bool):
+        return leaf
+    return type(leaf), getattr(leaf, "dtype", None), getattr(leaf, "ndim", None)
 
 
 def _annotated_as_numbers(call: Call) -> Call:
     function = call.function
-    positional = iter(function._parameters)
+    positional = iter(function._positional)
     names = [keyword or next(positional, None) for keyword in call.keywords]
     values = [
         value.item() if name in function._number_parameters and _is_scalar(value) else value
@@ -40,8 +48,8 @@ def _annotated_as_numbers(call: Call) -> Call:
     return call._replace(values=tuple(values))
 
 
-def _fewest_numbers(call: Call, scalars: frozenset[int]) -> frozenset[int]:
-    """Of the leaves at `scalars`, those that must be numbers for the function to compile."""
+def _fewest_numbers(call: Call, scalars: frozenset[int]) -> frozenset[int] | None:
+    """Of the leaves at `scalars`, those that must be numbers for it to compile, if it can."""
 
     def compiles(places: frozenset[int]) -> bool:
         try:
@@ -50,8 +58,10 @@ def _fewest_numbers(call: Call, scalars: frozenset[int]) -> frozenset[int]:
             return False
         return True
 
-    if compiles(frozenset()) or not compiles(scalars):
+    if compiles(frozenset()):
         return frozenset()
+    if not compiles(scalars):
+        return None
     for place in sorted(scalars):
         if compiles(scalars - {place}):
             scalars -= {place}

@@ -57,7 +57,9 @@ def _run_recorded(key: str, read: list[Any], written: list[Any]) -> None:
     call, flags = _RECORDED[key]
     remaining_read, remaining_written = iter(read), iter(written)
     arrays = [next(remaining_written if flag else remaining_read) for flag in flags]
-    call = call._replace(function=call.function._newest(), out=list(remaining_written))
+    # A backward pass follows the version that ran, even if a global has changed since.
+    call.function._last_in_graph = call.function._newest()
+    call = call._replace(function=call.function._last_in_graph, out=list(remaining_written))
     call.with_arrays(arrays).invoke("run")
 
 

@@ -67,6 +67,7 @@ bool Arguments::isAnnotatedAsNumber(const char* keyword) const {
   const gridfuse_entry& entry = *gridfuse_describe(function_);
   for (std::size_t i = 0; i < entry.parameter_count; ++i) {
     const gridfuse_parameter& parameter = entry.parameters[i];
+    if (keyword == nullptr && parameter.kind == GRIDFUSE_TUPLE) break;
     if (keyword != nullptr ? strcmp(keyword, parameter.name) == 0 : i + 1 == values_.size()) {
       return parameter.kind == GRIDFUSE_NUMBER;
     }

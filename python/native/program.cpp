@@ -86,8 +86,9 @@ Object describe(PyObject* handle) {
   const Object parameters =
       makeTuple(static_cast<Py_ssize_t>(entry.parameter_count), [&](Py_ssize_t i) {
         const gridfuse_parameter& parameter = entry.parameters[i];
-        return Py_BuildValue("sO", parameter.name,
-                             parameter.kind == GRIDFUSE_NUMBER ? Py_True : Py_False);
+        return Py_BuildValue("sOO", parameter.name,
+                             parameter.kind == GRIDFUSE_NUMBER ? Py_True : Py_False,
+                             parameter.kind == GRIDFUSE_TUPLE ? Py_True : Py_False);
       });
   return Object(Py_BuildValue("szO", entry.name, entry.docstring, parameters.get()));
 }

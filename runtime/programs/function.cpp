@@ -58,6 +58,7 @@ gridfuse_function::gridfuse_function(const gridfuse_program& program, FunctionNa
     }
     const gridfuse_kind kind = parameter.kind == ValueKind::Array    ? GRIDFUSE_ARRAY
                                : parameter.kind == ValueKind::Number ? GRIDFUSE_NUMBER
+                               : parameter.kind == ValueKind::Tuple  ? GRIDFUSE_TUPLE
                                                                      : GRIDFUSE_NONE;
     parameters_.push_back({parameter.name.c_str(), parameter.hasDefault ? 1 : 0, kind,
                            static_cast<gridfuse_type>(parameter.type),

@@ -250,3 +250,25 @@ def test_wrong_arguments_are_refused_at_the_call():
     ]:
         with pytest.raises(gridfuse.CallError, match=message):
             call()
+
+
+@pytest.mark.parametrize("chunks", [40, (40, 80)])
+def test_a_diagonal_is_written_only_where_it_is(chunks):
+    text = "def f(a: f32[N, N]):\n    b = copy(a)\n    fill_diagonal(b, 99)\n    return b\n"
+    function, x = gridfuse.compile(text).f, small_integers(80, 80)
+    assert_same(function(da.from_array(x, chunks)), function(x))
+
+
+@pytest.mark.parametrize("element", ["a[(i + b) // 1000 - b // 1000]", "a[(i + b) % len(a)]"])
+def test_integers_that_no_float_holds_pick_the_right_chunks(element):
+    function = gridfuse.compile(f"def f(a, b): return [{element} for i in grid(len(a))]").f
+    x, nanoseconds = np.arange(1.0, 201), 1_700_000_000_123_456_900
+    assert_same(function(da.from_array(x, 37), nanoseconds), function(x, nanoseconds))
+
+
+def test_complex_chunks_in_either_byte_order():
+    function, z = gridfuse.compile("def f(z): return z + 1").f, np.arange(200) * (1 + 2j)
+    order = np.arange(200)[::-1] * 7 % 200
+    swapped = da.from_array(z.astype(">c16"), 37)
+    assert_same(function(swapped), z + 1)
+    assert_same(function(swapped[order]), z[order] + 1)

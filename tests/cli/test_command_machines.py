@@ -85,3 +85,26 @@ def test_auto_passes_over_a_gpu_whose_driver_is_too_old(cli, build_folder, arch,
     assert cli(*words, "auto", program="def f(x): return 2 * x", env=settings).stdout == "[2 4]\n"
     done = cli(*words, "cuda", env=settings, status=0 if works else 1)
     assert ("needs a driver for CUDA 12.1" in done.stderr) != works
+
+
+WIDE_STENCILS = """
+def f(u):
+    v = 0.5 * u
+    for t in range(14):
+        p, q = pad(v, ((2, 2), (1, 1), (1, 1))), pad(u, ((2, 2), (2, 2), (1, 1)))
+        u = p[1:-3, 1:-1, 1:-1] + p[1:-3, 1:-1, 2:] - p[:-4, 2:, :-2]
+        v = q[1:-3, 4:, :-2] - q[4:, 1:-3, 1:-1] + q[3:-1, 1:-3, :-2] + q[:-4, 1:-3, 1:-1]
+        v = v - q[4:, 1:-3, 2:]
+    return u
+"""
+
+
+@pytest.mark.parametrize("seed", ["", "831215"])
+def test_walks_fit_the_shared_memory_of_the_oldest_gpu(cli, cuda, monkeypatch, seed):
+    monkeypatch.setenv("GRIDFUSE_STAND_IN_ARCH", "75")
+    monkeypatch.setenv("GRIDFUSE_SCHEDULE_SEED", seed)
+    np.save("u.npy", np.arange(32.0).reshape(2, 4, 4))
+    for device in cuda, "cpu":
+        words = "u=u.npy", "--device", device, "-o", f"{device}.npy"
+        cli("run", "f.expr", *words, program=WIDE_STENCILS)
+    np.testing.assert_array_equal(np.load("cuda.npy"), np.load("cpu.npy"))

@@ -335,3 +335,24 @@ def test_new_sizes_compile_nothing(device, layout):
     after = gridfuse.stats()
     assert after["compiles"] == before["compiles"]
     assert after["launches"] == before["launches"] + 100
+
+
+def test_what_a_numpy_scalar_is_does_not_depend_on_earlier_calls():
+    text = "def f(x, k, mode):\n    return x.sum(k) if mode == 'sum' else x * k\n"
+    function, x = gridfuse.compile(text).f, np.uint8([200])
+    with pytest.raises(gridfuse.Error):
+        function(x, np.int64(5), "sum")
+    assert function(x, np.int64(0), "sum") == 200
+    assert function(x, np.int64(2), "times") == 400
+
+
+def test_a_starred_argument_takes_no_later_annotation():
+    function = gridfuse.compile("def f(*xs, n: int = 1):\n    return xs[0] * xs[1] * n\n").f
+    for dtype in "u1", ">u2":
+        assert function(np.array([200], dtype), np.int64(400)) == 80_000
+
+
+def test_a_byte_swapped_out_may_not_overlap():
+    function, out = gridfuse.compile("def f(x):\n    return x, -x\n").f, np.zeros(4, ">f8")
+    with pytest.raises(gridfuse.CallError, match="overlaps"):
+        function(np.ones(4), out=(out, out))

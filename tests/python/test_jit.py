@@ -1,6 +1,7 @@
 """`@gridfuse.jit`: what it captures, when it recompiles, and where its errors point."""
 
 import copy
+import functools
 import importlib.util
 import linecache
 import math
@@ -303,3 +304,39 @@ def test_a_function_that_cannot_be_imported_pickles_with_its_text(monkeypatch):
     rate = 3
     assert_array_equal(pickle.loads(pickled)(X), 2 * X)
     assert copy.copy(f) is copy.deepcopy(f) is f
+
+
+def test_an_assignment_to_a_python_object_is_refused():
+    state = types.SimpleNamespace(k=1.0)
+
+    def f(x):
+        state.k = 5.0
+        return x
+
+    with pytest.raises(gridfuse.CompileError, match="cannot assign to a Python object"):
+        gridfuse.jit(f)(X)
+
+
+def test_a_wrapper_is_not_taken_for_what_it_wraps():
+    @functools.wraps(np.linalg.norm)
+    def norm(x):
+        return np.linalg.norm(x) + 1
+
+    @functools.wraps(math.sqrt)
+    def root(x):
+        return math.sqrt(x) + 1
+
+    def f(x):
+        return norm(x) + root(4.0)
+
+    assert_allclose(gridfuse.jit(f)(X), f(X))
+
+
+def test_a_keyword_default_that_changes_is_seen_with_its_sign():
+    def f(x, *, sign=1.0):
+        return np.copysign(x, sign)
+
+    compiled = gridfuse.jit(f)
+    assert_array_equal(compiled(X), X)
+    f.__kwdefaults__["sign"] = -np.nan
+    assert_array_equal(compiled(X), -X)

@@ -279,3 +279,13 @@ def test_numpys_bfloat16_beside_a_gradient():
     x, weights = torch.ones(2, requires_grad=True), np.array([2, 3], ml_dtypes.bfloat16)
     gridfuse.compile("def f(x, weights): return x @ weights").f(x, weights).backward()
     assert x.grad.tolist() == [2, 3]
+
+
+def test_a_graphs_backward_pass_has_the_globals_of_its_forward_pass():
+    rate = 2.0
+    scaled = gridfuse.jit(lambda x: rate * x * x)
+    x = torch.ones(3, requires_grad=True)
+    loss = torch.compile(lambda x: scaled(x).sum(), backend="aot_eager")(x)
+    rate = 3.0
+    loss.backward()
+    assert x.grad.tolist() == [4, 4, 4]

@@ -116,7 +116,12 @@ def twin_updates(b, v):
     start = b.choice(f"copy({x})", f"zeros_like({x})")
     form = b.choice(
         *["add.at({0}, (arange(len({1})) * {2} + 1) % len({1}), {1})"] * 2,
-        *("{0}[{2} % len({1})] += {1}[0]", "{0}[-1] = {1}[0] + {2}", "{0}[1:] = {0}[:-1] + {2}", "{0}[::{2}] = {1}[-1]"),
+        *(
+            "{0}[{2} % len({1})] += {1}[0]",
+            "{0}[-1] = {1}[0] + {2}",
+            "{0}[1:] = {0}[:-1] + {2}",
+            "{0}[::{2}] = {1}[-1]",
+        ),
     )
     lines = [form.format(name, x, k) for name, k in ((v, 2), (b.choice("twin", "twin", v), 3))]
     if b.chance(0.5):
