@@ -89,17 +89,18 @@ def test_auto_passes_over_a_gpu_whose_driver_is_too_old(cli, build_folder, arch,
 
 WIDE_STENCILS = """
 def f(u):
-    v = 0.5 * u
+    u, v = copy(u), 0.5 * u
+    p = lambda a: pad(a, ((2, 2), (1, 1), (1, 1)))
+    q = lambda a: pad(a, ((2, 2), (2, 2), (1, 1)))
     for t in range(14):
-        p, q = pad(v, ((2, 2), (1, 1), (1, 1))), pad(u, ((2, 2), (2, 2), (1, 1)))
-        u = p[1:-3, 1:-1, 1:-1] + p[1:-3, 1:-1, 2:] - p[:-4, 2:, :-2]
-        v = q[1:-3, 4:, :-2] - q[4:, 1:-3, 1:-1] + q[3:-1, 1:-3, :-2] + q[:-4, 1:-3, 1:-1]
-        v = v - q[4:, 1:-3, 2:]
+        w = p(v)[1:-3, 1:-1, 1:-1] + p(v)[1:-3, 1:-1, 2:] - p(v)[:-4, 2:, :-2]
+        v = q(u)[4:, 1:-3, 1:-1] - q(u)[1:-3, 4:, :-2] + q(u)[3:-1, 1:-3, :-2]
+        u, v = w, v + q(u)[:-4, 1:-3, 1:-1] - q(u)[4:, 1:-3, 2:]
     return u
 """
 
 
-@pytest.mark.parametrize("seed", ["", "831215"])
+@pytest.mark.parametrize("seed", ["", "2", "3"])
 def test_walks_fit_the_shared_memory_of_the_oldest_gpu(cli, cuda, monkeypatch, seed):
     monkeypatch.setenv("GRIDFUSE_STAND_IN_ARCH", "75")
     monkeypatch.setenv("GRIDFUSE_SCHEDULE_SEED", seed)

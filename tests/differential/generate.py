@@ -30,11 +30,11 @@ def is_tame(value, most_elements):
     return kind_of(value) not in "fc" or reference.magnitude(value) < limit
 
 
-def away_from_zero(function):
-    """At a 0 that nothing moves, an infinite slope rightly gives NaN, and finite differences 0."""
+def away_from(points, function):
+    """At a point that nothing moves, an infinite slope rightly gives NaN, and differences 0."""
 
     def checked(x, *others):
-        if np.any(x == 0):
+        if any(np.any(x == point) for point in points):
             raise ValueError("the slope is infinite")
         return function(x, *others)
 
@@ -53,9 +53,12 @@ def without_nan(function):
 
 
 READS_SIGNS = {name: without_nan(getattr(np, name)) for name in ("signbit", "copysign")}
-STEEP_AT_ZERO = {
-    name: away_from_zero(getattr(np, name)) for name in ("sqrt", "cbrt", "power", "arctan2")
-}
+STEEP_POINTS = (
+    dict.fromkeys(("sqrt", "cbrt", "power", "arctan2"), (0,))
+    | dict.fromkeys(("arcsin", "arccos", "arccosh"), (1, -1))
+    | {"arctan": (1j, -1j)}
+)
+NEVER_STEEP = {name: away_from(at, getattr(np, name)) for name, at in STEEP_POINTS.items()}
 
 
 class Builder:
@@ -174,7 +177,7 @@ class Builder:
         try:
             text = make(self, target)
             variables = self.grids | numbers | READS_SIGNS | {"grad": lambda loss, x: np.cos(x)}
-            variables |= STEEP_AT_ZERO if self.differentiates else {}
+            variables |= NEVER_STEEP if self.differentiates else {}
             with warnings.catch_warnings():
                 warnings.simplefilter("error")
                 value = reference.execute(text, variables)[target]
