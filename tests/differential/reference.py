@@ -100,11 +100,15 @@ def accurate_matmul(a, b):
     return np.matmul(a.astype(wide), b.astype(wide)).astype(product.dtype)
 
 
-def accurate_cumsum(x, axis):
-    """NumPy's errors pile up along the axis, and a GPU's do not."""
-    if kind_of(x) != "f" or x.itemsize < 4:
-        return exact_scope()["cumsum"](x, axis=axis)
-    return np.cumsum(x, axis=axis, dtype=np.longdouble).astype(x.dtype)
+def accurate(name):
+    """NumPy's errors pile up along a strided axis and in a running total, and ours need not."""
+
+    def added(x, **options):
+        if not is_array(x) or kind_of(x) != "f" or x.itemsize < 4:
+            return exact_scope()[name](x, **options)
+        return getattr(np, name)(x, dtype=np.longdouble, **options).astype(x.dtype)
+
+    return added
 
 
 def magnitude(*operands):
@@ -203,7 +207,8 @@ def exact_scope():
 
 
 def noisy_scope(rng):
-    scope, rounding = exact_scope() | {"cumsum": accurate_cumsum}, Rounding(rng)
+    scope = exact_scope() | {name: accurate(name) for name in ("sum", "mean", "cumsum")}
+    rounding = Rounding(rng)
     for name in MATHS:
         scope[name] = rounding.relative(scope[name])
     for name in ("multiply", "divide", "sqrt", "abs", "angle"):

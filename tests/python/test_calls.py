@@ -286,6 +286,7 @@ def test_explain_and_bench(host):
 
 def test_calls_keep_no_references(host):
     x, out = X.copy(), X.copy()
+    gc.collect()
     before = [sys.getrefcount(value) for value in (x, out, x.dtype)]
     for _ in range(50):
         host.nest(((x, 1), [x]), "twice")
