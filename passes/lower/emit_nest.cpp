@@ -107,8 +107,17 @@ class NestEmitter {
         std::ranges::any_of(cursors_, [](const Cursor& c) { return c.unroll > 1; }))
       return 0;
     const Expr offset = substituteAxes(streamed->indexes[0], concatenated(corner(), Exprs{begin}));
-    return offset->has(kAxis) ? Expr(0)
-                              : select(builder_.streams(streamed->grid), mod(offset, lanes), 0);
+    return offset->has(kAxis) || usesTotal(offset)
+               ? Expr(0)
+               : select(builder_.streams(streamed->grid), mod(offset, lanes), 0);
+  }
+
+  /// A reduction's result has a value only at a point, not at the corner of a step.
+  [[nodiscard]] bool usesTotal(Expr offset) const {
+    return std::ranges::any_of(nest_.phases, [&](const Phase& phase) {
+      return std::ranges::any_of(phase.reductions,
+                                 [&](const Reduction& each) { return uses(offset, each.result); });
+    });
   }
 
   [[nodiscard]] Exprs corner() const {
@@ -224,6 +233,7 @@ class NestEmitter {
 
   void prefetch() {
     for (const Expr wanted : schedule_.prefetches) {
+      if (usesTotal(wanted->indexes()[0])) continue;
       // A line that is streamed is best not in the cache.
       const Expr offset = builder_.lower(substituteAxes(wanted->indexes()[0], corner()));
       const AxisSchedule& last =

@@ -437,3 +437,20 @@ def f(x, n):
     return s
 """
     assert "resident" not in gridfuse.compile(text, device=cuda).f.explain(np.ones((9, 9)), 9)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_rows_that_a_reduction_picks_may_be_streamed(monkeypatch, seed):
+    monkeypatch.setenv("GRIDFUSE_SCHEDULE_SEED", str(seed or ""))
+    text = """
+def f(a, b):
+    picks = sum(b > 0, axis=1) % a.shape[1]
+    c = copy(a)
+    c[arange(len(a)), picks] = b
+    return c, a[arange(len(a)), picks] * 2
+"""
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(5, 3, 40)), rng.normal(size=(5, 40))
+    got, want = (gridfuse.compile(text, device=on).f(a, b) for on in ("cpu", "interpreter"))
+    for pair in zip(got, want, strict=True):
+        np.testing.assert_array_equal(*pair)
