@@ -101,14 +101,14 @@ Adjoint cotangentFrom(std::vector<Contribution> contributions, const Facts& fact
                       SharedMaps& maps) {
   const Grid target = contributions.front().target();
   const Grid reader = contributions.back().reader;
-  const auto isData = [&](const Contribution& each) { return isRunningTotal(each, facts); };
+  const auto isTotal = [&](const Contribution& each) { return isRunningTotal(each, facts); };
   // No element is dropped if one reader keeps them all.
   const bool keepsAll = std::ranges::any_of(contributions, [&](const Contribution& each) {
-    return coversAll(each) && !dropsElements(each) && each.reader != nullptr && !isData(each);
+    return coversAll(each) && !dropsElements(each) && each.reader != nullptr && !isTotal(each);
   });
   const auto thin = std::ranges::count_if(contributions, [](const auto& c) { return isThin(c); });
   const bool scattersThin =
-      thin > kMostThinGathers || (thin > 0 && std::ranges::any_of(contributions, isData));
+      thin > kMostThinGathers || (thin > 0 && std::ranges::any_of(contributions, isTotal));
 
   std::vector<Contribution> gathered;
   std::vector<Contribution> scattered;

@@ -131,10 +131,11 @@ Expr KernelBuilder::bindReads(Expr expr) {
             infoOf(node.op()).rule != TypeRule::Maths)
           return node;
         const auto [place, isNew] = bound_.try_emplace(node);
-        if (isNew)
-          definitions_[place->second = symbol(
-                           node.type(), SymbolInfo{.name = "value", .isData = node->has(kWraps)})] =
-              node;
+        if (isNew) {
+          const SymbolInfo info{.name = "value", .isData = node->has(kWraps)};
+          place->second = symbol(node.type(), info);
+          definitions_[place->second] = node;
+        }
         return place->second;
       },
       kRead | kCheck | kMaths);
